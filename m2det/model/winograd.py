@@ -48,7 +48,7 @@ class WinogradConv2d(nn.Conv2d):
     @cached_property
     def fixed_points(self) -> Tensor:
         """The kernels' points, for a layer whose weights have stopped changing."""
-        return _kernel_points(self.weight)
+        return _kernel_points(self.weight).contiguous()
 
     def forward(self, x: Tensor) -> Tensor:
         # Points take four times the kernels' memory, and must be made anew in training: few pixels do not repay that.
@@ -79,10 +79,14 @@ class _Convolution(torch.autograd.Function):
 
 def _kernel_points(weight: Tensor, backward: bool = False) -> Tensor:
     """(36, inputs, outputs). The backward pass is a convolution too, by the kernels turned round."""
-    outputs, inputs = weight.shape[:2]
-    taps = weight.permute(2, 3, 0, 1).reshape(9, -1)
-    points = ((_KERNEL.flip(1) if backward else _KERNEL) @ taps).view(36, outputs, inputs)
+    taps = weight.permute(0, 2, 3, 1).flatten(1, 2)
+    points = _by_output(_KERNEL.flip(1) if backward else _KERNEL, taps).transpose(0, 1)
     return points if backward else points.transpose(1, 2)
+
+
+def _by_output(transform: Tensor, kernels: Tensor) -> Tensor:
+    """`transform` of `kernels` (outputs, points, inputs). As one long product, it would miss the cache at every row."""
+    return torch.bmm(transform.expand(len(kernels), -1, -1), kernels)
 
 
 def _convolve(x: Tensor, kernels: Tensor, bias: Tensor | None) -> Tensor:
@@ -109,8 +113,7 @@ def _kernel_gradient(x: Tensor, gradient: Tensor) -> Tensor:
     for count, block in enumerate(_blocks(tiles)):
         factors = _points(_OUTPUT.T, gradient_tiles[block]).transpose(1, 2), _points(_INPUT, tiles[block])
         total.baddbmm_(*factors, beta=min(count, 1))
-    taps = (_KERNEL.T @ total.flatten(1)).view(3, 3, outputs, inputs)
-    return taps.permute(2, 3, 0, 1).contiguous(memory_format=torch.channels_last)
+    return _by_output(_KERNEL.T, total.transpose(0, 1)).view(outputs, 3, 3, inputs).permute(0, 3, 1, 2)
 
 
 def _tiles(x: Tensor, border: int) -> Tensor:
