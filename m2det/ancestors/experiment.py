@@ -18,9 +18,8 @@ from m2det.boxes.detections import Detections
 from m2det.config import NetworkConfig, parse
 from m2det.data.reading import read_dataset
 from m2det.errors import InputError
-from m2det.evaluation.metrics import score
+from m2det.evaluation.judging import judge
 from m2det.evaluation.proposals import proposal_recall
-from m2det.evaluation.results import to_results
 from m2det.model.backbones.imagenet import load_imagenet
 from m2det.model.hardware import Hardware
 from m2det.model.network import build_backbone
@@ -97,7 +96,7 @@ def _score(model: Ancestor, val: Scenes) -> dict[str, Any]:
         boxes, scores, labels = (each.cpu().numpy() for each in model.detect(scene))
         seconds += time.perf_counter() - began
         found[scene.place] = Detections(boxes * val.scale(scene.place), scores, labels, split.classes)
-    figures = score(split.truth(), to_results(split, found))
+    figures = judge(split, found).figures
     return {"AP": figures["AP"], "AP50": figures["AP50"], "network_ms": _ms(seconds, val)}
 
 

@@ -1,16 +1,11 @@
 """What lies behind a score: the best threshold, and the errors that remain at it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from m2det.boxes.detections import Detections
-from m2det.data.dataset import Split
-from m2det.evaluation.matching import Matches, Outcome, match
-from m2det.evaluation.results import to_results
-from m2det.evaluation.tables import tabulate
+from m2det.evaluation.matching import Matches, Outcome
 
 WRONG = (Outcome.WRONG_CLASS, Outcome.LOOSE_BOX, Outcome.DUPLICATE, Outcome.BACKGROUND)
 
@@ -40,11 +35,6 @@ def sweep(matches: Matches) -> Sweep:
     correct = np.cumsum(matches.outcomes[counted] == Outcome.CORRECT)[stops]
     kept, real = stops + 1, np.count_nonzero(~matches.objects.crowd)
     return Sweep(scores[stops], correct / kept, correct / max(real, 1), 2 * correct / (kept + real))
-
-
-def best_threshold(split: Split, found: Sequence[Detections]) -> float | None:
-    """The score threshold with the best F1 at IoU 0.5, or None if no detection is correct."""
-    return sweep(match(*tabulate(split.truth(), to_results(split, found)))).best()
 
 
 def missed(matches: Matches) -> NDArray[np.bool_]:

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from m2det.evaluation.results import Result
-from m2det.evaluation.tables import Guesses, Objects, Truth, groups, tabulate
+from m2det.evaluation.tables import Guesses, Objects, Result, Truth, groups, tabulate
 
 DETECTION_CAP = 100
 """COCO counts this many detections of each class in an image, best first."""

@@ -3,16 +3,13 @@
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from m2det.boxes.detections import Detections
 from m2det.data.dataset import Split
-
-Result = dict[str, Any]
-"""One detection: `image_id`, `category_id`, `bbox` as x, y, width, height, and `score`."""
+from m2det.evaluation.tables import Guesses, Result
 
 
 def match_classes(given: Sequence[str], wanted: Sequence[str]) -> NDArray[np.int64]:
@@ -26,21 +23,24 @@ def match_classes(given: Sequence[str], wanted: Sequence[str]) -> NDArray[np.int
     return np.array([exact.get(name, close.get(plain(name), -1)) for name in given], np.int64)
 
 
-def to_results(split: Split, found: Sequence[Detections]) -> list[Result]:
-    """The detections of each image of `split`, with its own ids. Those of a class that it lacks are left out."""
+def to_guesses(split: Split, found: Sequence[Detections]) -> Guesses:
+    """The detections of each image of `split`, rounded as they are written, less those of a class that it lacks."""
     to_split = cache(lambda classes: match_classes(classes, split.classes))
+    images = np.repeat(np.arange(len(split.image_ids)), [len(each) for each in found])
+    labels = np.concatenate([to_split(tuple(each.classes))[each.labels] for each in found])
+    boxes = np.concatenate([each.boxes for each in found], dtype=np.float64)
+    boxes[:, 2:] -= boxes[:, :2]
+    scores = np.concatenate([each.scores for each in found], dtype=np.float64)
+    return Guesses(images, labels, boxes.round(2), scores.round(5))[labels >= 0]
+
+
+def to_results(split: Split, found: Sequence[Detections]) -> list[Result]:
+    """The same as records, with the split's own ids."""
+    guesses = to_guesses(split, found)
     # As objects, ids stay the numbers or strings that they are, and JSON can write them.
     image_ids, category_ids = np.array(split.image_ids, object), np.array(split.category_ids, object)
-    results = []
-    for image_id, detections in zip(image_ids, found, strict=True):
-        labels = to_split(tuple(detections.classes))[detections.labels]
-        known = labels >= 0
-        boxes = detections.boxes[known].astype(np.float64)
-        boxes[:, 2:] -= boxes[:, :2]
-        scores = detections.scores[known].astype(np.float64)
-        rows = zip(category_ids[labels[known]], boxes.round(2).tolist(), scores.round(5).tolist(), strict=True)
-        results += [
-            {"image_id": image_id, "category_id": category_id, "bbox": box, "score": score}
-            for category_id, box, score in rows
-        ]
-    return results
+    columns = image_ids[guesses.images], category_ids[guesses.labels], guesses.boxes.tolist(), guesses.scores.tolist()
+    return [
+        {"image_id": image_id, "category_id": category_id, "bbox": box, "score": score}
+        for image_id, category_id, box, score in zip(*columns, strict=True)
+    ]

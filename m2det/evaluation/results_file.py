@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from m2det.errors import InputError
-from m2det.evaluation.results import Result
-from m2det.evaluation.tables import Truth
+from m2det.evaluation.tables import Result, Truth
 from m2det.evaluation.wording import some
 
 FORM = '{"image_id": ..., "category_id": ..., "bbox": [x, y, width, height], "score": ...}'

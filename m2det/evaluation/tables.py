@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from m2det.evaluation.results import Result
-
+Result = dict[str, Any]
+"""One detection: `image_id`, `category_id`, `bbox` as x, y, width, height, and `score`."""
 Truth = dict[str, Any]
 """Ground truth in COCO's format."""
 

@@ -6,9 +6,7 @@ import torch
 
 from m2det.boxes.detections import Detections
 from m2det.data.dataset import Split
-from m2det.evaluation.analysis import best_threshold
-from m2det.evaluation.metrics import score
-from m2det.evaluation.results import to_results
+from m2det.evaluation.judging import judge
 from m2det.inference.detector import Detector
 from m2det.inference.runtime import TorchRuntime
 from m2det.inference.scoring import detect_split
@@ -35,11 +33,6 @@ def validate(model: Model, split: Split, team: Team) -> Validation:
     detector = Detector(TorchRuntime(copy, team.hardware, compile=False), scoring=True)
     shares = team.gather(detect_split(detector, split, range(team.rank, len(split), team.size), progress=team.leads))
     found = [shares[index % team.size][index // team.size] for index in range(len(split))]
-    metrics, threshold = team.lead(lambda: _judge(split, found, model.description.threshold))
-    return Validation(metrics, threshold, found)
-
-
-def _judge(split: Split, found: list[Detections], fallback: float) -> tuple[dict[str, Any], float]:
+    metrics, threshold = team.lead(lambda: judge(split, found))
     least, most = THRESHOLD_RANGE
-    threshold = min(most, max(least, best_threshold(split, found) or fallback))
-    return score(split.truth(), to_results(split, found), fast=True), round(threshold, 2)
+    return Validation(metrics, round(min(most, max(least, threshold or model.description.threshold)), 2), found)

@@ -13,9 +13,9 @@ from m2det.errors import InputError
 from m2det.evaluation.caveats import binding_caps, unmatched_classes
 from m2det.evaluation.metrics import accumulate
 from m2det.evaluation.proposals import proposal_recall
-from m2det.evaluation.results import Result, match_classes, to_results
+from m2det.evaluation.results import match_classes, to_results
 from m2det.evaluation.results_file import read_results
-from m2det.evaluation.tables import tabulate
+from m2det.evaluation.tables import Result, tabulate
 from m2det.evaluation.wording import some
 from m2det.files import unused, write_text
 from m2det.reports.folder import prepare_folder

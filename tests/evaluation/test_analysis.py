@@ -6,7 +6,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from m2det.boxes.detections import Detections
-from m2det.evaluation.analysis import best_threshold, confusion, errors_by_image, sweep
+from m2det.evaluation.analysis import confusion, errors_by_image, sweep
+from m2det.evaluation.judging import judge
 from m2det.evaluation.matching import Outcome, match
 from m2det.evaluation.tables import tabulate
 
@@ -87,7 +88,7 @@ def test_the_best_threshold_lies_midway_between_the_right_and_the_wrong(labels):
     truth, _ = labels([(0, 0, at(0), 0), (1, 0, at(0), 0)])
     split = SimpleNamespace(classes=("cat",), category_ids=(0,), image_ids=np.arange(3), truth=lambda: truth)
     found = [Detections(np.float32([at(0)]), np.float32([score]), np.int64([0]), ["cat"]) for score in (0.9, 0.6, 0.2)]
-    assert best_threshold(split, found) == pytest.approx(0.4)
+    assert judge(split, found).threshold == pytest.approx(0.4)
 
 
 @pytest.mark.parametrize("objects", [[], [(0, 0, at(0), 0)]])
