@@ -28,13 +28,24 @@ def make_priors(
     image evenly unless `steps` spaces them. Centres and sides are clamped to the image.
     """
     height, width = image
+    cells = [cell_shapes(sizes[level], sizes[level + 1]) for level in range(len(grids))]
+    return torch.minimum(tile(image, grids, cells, steps), torch.tensor([width, height] * 2, dtype=torch.float32))
+
+
+def tile(
+    image: tuple[int, int],
+    grids: Sequence[tuple[int, int]],
+    cells: Sequence[Sequence[tuple[float, float]]],
+    steps: Sequence[float] | None = None,
+) -> Tensor:
+    """Put each level's (width, height) shapes in `cells` at the centre of every cell of its grid, unclamped.
+
+    torchvision's generator rounds each step down to whole pixels, and computes in the maps' own precision.
+    """
     levels = []
-    for level, (rows, columns) in enumerate(grids):
-        step_y, step_x = (steps[level], steps[level]) if steps else (height / rows, width / columns)
-        y, x = torch.meshgrid(
-            (torch.arange(rows) + 0.5) * step_y, (torch.arange(columns) + 0.5) * step_x, indexing="ij"
-        )
-        centres = torch.stack([x, y], dim=-1).reshape(-1, 1, 2)
-        shapes = torch.tensor(cell_shapes(sizes[level], sizes[level + 1]))
-        levels.append(torch.cat(torch.broadcast_tensors(centres, shapes), dim=-1).reshape(-1, 4))
-    return torch.minimum(torch.cat(levels), torch.tensor([width, height, width, height], dtype=torch.float32))
+    for level, ((rows, columns), shapes) in enumerate(zip(grids, cells, strict=True)):
+        step_y, step_x = (steps[level], steps[level]) if steps else (image[0] / rows, image[1] / columns)
+        lines = (torch.arange(columns) + 0.5) * step_x, (torch.arange(rows) + 0.5) * step_y
+        centres = torch.stack(torch.meshgrid(*lines, indexing="xy"), dim=-1).reshape(-1, 1, 2)
+        levels.append(torch.cat(torch.broadcast_tensors(centres, torch.tensor(shapes)), dim=-1).reshape(-1, 4))
+    return torch.cat(levels)

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from m2det.boxes.coding import corners, encode
 from m2det.boxes.matching import BACKGROUND, in_crowd, match_by_overlap, matched
+from m2det.boxes.priors import tile
 from m2det.boxes.targets import Targets
 from m2det.config import NetworkConfig
 from m2det.model.heads.base import Head, Size
@@ -85,10 +86,4 @@ def offset_loss(offsets: Tensor, anchors: Tensor, boxes: Tensor, positive: Tenso
 
 @functools.lru_cache(maxsize=32)
 def _anchors(size: Size, grids: tuple[Size, ...], cells: tuple[Cell, ...], device: torch.device) -> Tensor:
-    # torchvision's generator rounds each step down to whole pixels, and computes in the maps' own precision.
-    levels = []
-    for grid, cell in zip(grids, cells, strict=True):
-        lines = [(torch.arange(count) + 0.5) * (side / count) for side, count in zip(size, grid, strict=True)]
-        centres = torch.stack(torch.meshgrid(*lines, indexing="ij")[::-1], dim=-1).reshape(-1, 1, 2)
-        levels.append(torch.cat(torch.broadcast_tensors(centres, torch.tensor(cell)), dim=-1).reshape(-1, 4))
-    return torch.cat(levels).to(device)
+    return tile(size, grids, cells).to(device)
