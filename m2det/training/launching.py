@@ -16,7 +16,7 @@ from m2det.training.run_folder import RunFolder
 def launch(processes: int, data: Path, folder: RunFolder, device: str, precision: str) -> dict[str, Any]:
     """Have torchrun carry out the run whose config.json is in `folder`, and return its best figures."""
     # --standalone picks a free port, so that jobs on one machine do not clash.
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={processes}"]
+    torchrun = [sys.executable, "-m", "m2det.training.supervisor", "--standalone", f"--nproc-per-node={processes}"]
     flags = [f"--out={folder.path}", "--resume", f"--device={device}", f"--precision={precision}"]
     command = [*torchrun, "-m", "m2det", "train", str(data.absolute()), *flags]
     environment = os.environ | {"OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // processes))}

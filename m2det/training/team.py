@@ -86,6 +86,10 @@ def join(hardware: Hardware) -> Iterator[Team]:
     try:
         control = dist.new_group(backend="gloo", timeout=timedelta(days=1))
         yield Team(hardware, dist.get_rank(), dist.get_world_size(), neighbours, control)
+    except RuntimeError as error:
+        if "by peer" not in str(error):  # gloo's errors have no class of their own
+            raise
+        raise InputError("another process of this run has ended; --resume goes on from the last save") from None
     finally:
         dist.destroy_process_group()
 
