@@ -2,9 +2,12 @@
 
 import itertools
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from m2det.errors import InputError
 
 
 @contextmanager
@@ -31,3 +34,16 @@ def unused(path: Path) -> Path:
     """Return `path` if nothing is there, else the first free one of `name-2.ext`, `name-3.ext` and so on."""
     numbered = (path.with_stem(f"{path.stem}-{n}") for n in itertools.count(2))
     return next(candidate for candidate in itertools.chain([path], numbered) if not os.path.lexists(candidate))
+
+
+def writable(out: str | Path) -> Path:
+    """`--out`, once it is proved to take files, before any long work is done for it. Nothing is left behind."""
+    out = Path(out)
+    nearest = next(folder for folder in (out, *out.parents) if folder.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest}: is a file; give --out a folder that you can write in")
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(f"{out}: cannot be written ({error.strerror}); give --out another folder") from None
+    return out

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from m2det.boxes.detections import Detections
@@ -19,6 +20,11 @@ def draw_shapes(folder: Path, images: int = 100, side: int = 320, seed: int = 0)
             picture, truth = shapes_picture(side, random)
             writer.add(f"{number:05}.jpg", np.asarray(picture), (side, side), truth)
     return folder
+
+
+def sample_picture(width: int = 640, height: int = 480) -> NDArray[np.uint8]:
+    """Always the same RGB picture, for timing a model or checking an export."""
+    return np.array(shapes_picture(max(width, height), np.random.default_rng(0))[0].resize((width, height)))
 
 
 def shapes_picture(side: int, random: np.random.Generator) -> tuple[Image.Image, Detections]:

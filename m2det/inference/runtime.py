@@ -70,6 +70,13 @@ def open_runtime(path: Path, device: str, precision: Precision, compile: bool | 
     """Open a weights file, the authors' checkpoint or an export."""
     if format := export_format(path):
         return RUNTIMES[format](path, device, precision)
+    return TorchRuntime(load_original(path), Hardware.choose(device, precision), compile)
+
+
+def load_original(path: Path) -> Model:
+    """The PyTorch network in a user's --weights. An export holds none."""
+    if export_format(path):
+        raise InputError(f"{path}: already an export; give --weights the original")
     if path.is_dir():
         raise InputError(f"{path}: a folder, but not an OpenVINO export; from a run's folder, use best.safetensors")
-    return TorchRuntime(load_model(path), Hardware.choose(device, precision), compile)
+    return load_model(path)

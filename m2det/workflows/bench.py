@@ -6,17 +6,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from m2det.boxes.suppression import FIRST_CANDIDATES
 from m2det.config import Precision
-from m2det.data.shapes import shapes_picture
+from m2det.data.shapes import sample_picture
 from m2det.inference.detector import Detector
 from m2det.inference.runtime import TorchRuntime
-from m2det.media.resizing import resize
 from m2det.model.hardware import Hardware
 from m2det.model.network import Network
 from m2det.model.weights import Model
@@ -30,14 +27,10 @@ def bench(name: str | None, weights: Path | None, device: str, precision: Precis
         detector = untrained_detector(name, Hardware.choose(device, precision))
     else:
         detector = Detector.load(weights, device=device, precision=precision, compile=True)
-    frame, runtime = sample_frame(), detector.runtime
+    frame, runtime = sample_picture(), detector.runtime
     ms = median_ms({"detect": lambda: detector(frame)}, runtime.device)["detect"]
     figures = {"ms": round(ms, 2), "images_per_second": round(1000 / ms, 2)}
     return figures | {"device": str(runtime.device), "precision": runtime.precision}
-
-
-def sample_frame() -> NDArray[np.uint8]:
-    return resize(np.asarray(shapes_picture(640, np.random.default_rng(0))[0]), 640, 480)
 
 
 def untrained_detector(name: str, hardware: Hardware) -> Detector:

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from m2det.config import Precision
+from m2det.data.shapes import sample_picture
 from m2det.errors import InputError
 from m2det.files import unused, write_text
 from m2det.inference.detector import Detector
 from m2det.presets import preset
 from m2det.reports.comparison import Entry, plot, table
-from m2det.workflows.bench import median_ms, sample_frame
+from m2det.workflows.bench import median_ms
 from m2det.workflows.info import measure
 from m2det.workflows.train import Trained, train
 
@@ -87,7 +88,7 @@ def compare(
 def _entries(runs: Mapping[str, Sequence[Trained]], device: str, precision: Precision) -> list[Entry]:
     """The networks are timed together, and as `m2det bench` times one."""
     detectors = {name: Detector.load(each[0], device=device, precision=precision) for name, each in runs.items()}
-    tasks = {name: partial(detector, sample_frame()) for name, detector in detectors.items()}
+    tasks = {name: partial(detector, sample_picture()) for name, detector in detectors.items()}
     times = median_ms(tasks, next(iter(detectors.values())).runtime.device, TIMING_SECONDS * len(tasks))
     entries = []
     for name, detector in detectors.items():

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from m2det.errors import InputError
-from m2det.files import unused
+from m2det.files import unused, writable
 from m2det.inference.photos import Photo, detect_photos
 from m2det.inference.streaming import Detects, Frame, every_frame, newest_frames
 from m2det.media.drawing import draw
@@ -54,8 +54,8 @@ def detect(
     if save_labels and not out:
         raise InputError("--save-labels needs a folder to write to; add --out DIR")
     sources = [source for one in given for source in find_sources(one, skip=out)]
-    if out:
-        output.check_folder(out, must_be_empty=bool(save_labels))
+    if out and writable(out).exists() and save_labels and any(out.glob("[!.]*")):
+        raise InputError(f"{out}: is not empty; --save-labels writes a whole data set, so give --out a new folder")
     with ExitStack() as stack:
         window = _open_window(sources, show, has_other_use=bool(out or as_json))
         if window:

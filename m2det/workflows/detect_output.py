@@ -3,7 +3,6 @@
 import io
 import json
 import sys
-import tempfile
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,7 +13,6 @@ from PIL import Image
 from tqdm import tqdm
 
 from m2det.boxes.detections import Detections
-from m2det.errors import InputError
 from m2det.files import unused
 
 FORMATS = {".png": "PNG", ".webp": "WEBP", ".bmp": "BMP", ".tif": "TIFF", ".tiff": "TIFF"}
@@ -43,19 +41,6 @@ def json_line(
 def tally(names: Iterable[str] | Counter[str]) -> str:
     """Such as `3 person, 1 dog`."""
     return ", ".join(f"{count} {name}" for name, count in Counter(names).most_common()) or "nothing found"
-
-
-def check_folder(out: Path, *, must_be_empty: bool) -> None:
-    """Raise InputError unless files can be made in `out`. It leaves nothing behind, `out` included."""
-    nearest = next(folder for folder in (out, *out.parents) if folder.exists())
-    if not nearest.is_dir():
-        raise InputError(f"{nearest}: is a file; give --out a folder")
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise InputError(f"{out}: cannot be written ({error.strerror}); give --out another folder") from None
-    if must_be_empty and nearest == out and any(not path.name.startswith(".") for path in out.iterdir()):
-        raise InputError(f"{out}: is not empty; --save-labels writes a whole data set, so give --out a new folder")
 
 
 def picture_name(source: Path) -> Path:

@@ -17,8 +17,7 @@ from m2det.evaluation.results import match_classes, to_results
 from m2det.evaluation.results_file import read_results
 from m2det.evaluation.tables import Result, tabulate
 from m2det.evaluation.wording import some
-from m2det.files import unused, write_text
-from m2det.reports.folder import prepare_folder
+from m2det.files import unused, writable, write_text
 
 if TYPE_CHECKING:
     from m2det.inference.detector import Detector
@@ -53,11 +52,22 @@ def evaluate(
     if results is not None and (weights is not None or multi_scale or max_detections is not None):
         raise InputError("--results runs no network; leave out --weights, --multi-scale and --max-detections")
 
+    folder = None if out is None else writable(out)
     if results is None:
+        from m2det.inference.detector import Detector  # Here and below, so that a results file does not wait for torch.
+
         chosen = _read(read_split, data, split)
         if not chosen.labelled and out is None:
             raise InputError(f"{data}: the {chosen.name} split has no labels to score; add --out DIR to write results")
-        detector = _load(weights, threshold, max_detections, multi_scale, device, precision)
+        detector = Detector.load(
+            weights,
+            device=device,
+            precision=precision,
+            threshold=threshold,
+            max_detections=max_detections,
+            multi_scale=multi_scale,
+            scoring=True,
+        )
         source, truth, splits = str(weights or "the shipped model"), chosen.truth(), [chosen]
         if (match_classes(detector.classes, chosen.classes) < 0).all():
             raise InputError(
@@ -65,7 +75,6 @@ def evaluate(
                 f"({some(chosen.classes, 5)}); give --weights that were trained on these classes"
             )
         notices = _announce(unmatched_classes(detector.classes, chosen.classes))
-        folder = prepare_folder(out)
         found, cap = _detect(detector, chosen), detector.max_detections
         recalls = _proposal_recalls(detector, chosen)
     else:
@@ -73,7 +82,6 @@ def evaluate(
         if not truth["annotations"]:
             raise InputError(f"{data}: no labels to score {results} against; choose a labelled split with --split")
         found = [row for row in read_results(Path(results), truth) if threshold is None or row["score"] >= threshold]
-        folder = prepare_folder(out)
         splits, recalls = _any_splits(data) if folder else [], {}
 
     if folder:
@@ -102,28 +110,6 @@ def _read(reader: Callable[[Path, str], T], data: Path, split: str | None) -> T:
         if len(names) != 1:
             raise
         return reader(data, names[0])
-
-
-def _load(
-    weights: str | Path | None,
-    threshold: float | None,
-    max_detections: int | None,
-    multi_scale: bool,
-    device: str,
-    precision: Precision,
-) -> "Detector":
-    # Imported here and below, so that scoring a results file does not wait for torch.
-    from m2det.inference.detector import Detector
-
-    return Detector.load(
-        weights,
-        device=device,
-        precision=precision,
-        threshold=threshold,
-        max_detections=max_detections,
-        multi_scale=multi_scale,
-        scoring=True,
-    )
 
 
 def _detect(detector: "Detector", split: Split) -> list[Result]:

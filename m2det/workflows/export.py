@@ -16,21 +16,21 @@ from m2det.boxes.detections import Detections
 from m2det.config import Precision
 from m2det.data.dataset import Dataset, Split
 from m2det.data.reading import read_dataset
-from m2det.data.shapes import shapes_picture
+from m2det.data.shapes import sample_picture
 from m2det.errors import InputError
 from m2det.evaluation.caveats import unmatched_classes
 from m2det.evaluation.metrics import score
 from m2det.evaluation.results import match_classes, to_results
+from m2det.files import writable
 from m2det.inference.detector import Detector
-from m2det.inference.export_runtimes import RUNTIMES, Format, export_format
+from m2det.inference.export_runtimes import RUNTIMES, Format
 from m2det.inference.exporting import prepare_libraries, write_export
 from m2det.inference.int8 import calibration_images, spread
-from m2det.inference.runtime import Runtime, TorchRuntime
+from m2det.inference.runtime import Runtime, TorchRuntime, load_original
 from m2det.inference.scoring import detect_split
 from m2det.model.hardware import Hardware
 from m2det.model.network import Network
-from m2det.model.weights import Model, load_model, shipped_weights
-from m2det.reports.folder import prepare_folder
+from m2det.model.weights import Model, shipped_weights
 
 log = logging.getLogger(__name__)
 
@@ -79,6 +79,7 @@ def export(
     if precision not in ("auto", "fp32"):
         raise InputError(f"an export is float32, or int8 with --int8 DATA; leave out --precision {precision}")
     _refuse_to_overwrite(out)
+    writable(out.parent)
     prepare_libraries(format, int8 is not None)
     hardware = Hardware.choose(device, "fp32")
     model = _load(shipped_weights() if weights is None else Path(weights))
@@ -89,7 +90,7 @@ def export(
         dataset = read_dataset(int8)
         calibration = calibration_images(dataset.splits.get("train") or next(iter(dataset.splits.values())), side)
         validation = _split_to_score(dataset, model.description.classes)
-    sample = calibration[0] if calibration else np.array(shapes_picture(side, np.random.default_rng(0))[0])
+    sample = calibration[0] if calibration else sample_picture(side, side)
 
     with _staged(out) as scratch:
         write_export(scratch, model, format, calibration)
@@ -102,9 +103,7 @@ def export(
 
 
 def _load(path: Path) -> Model:
-    if export_format(path):
-        raise InputError(f"{path}: already an export; give --weights the original")
-    model = load_model(path)
+    model = load_original(path)
     if not model.network.head.tensors_only:
         raise InputError(
             f"{path}: its {model.description.network.head} head chooses regions as it runs, which a fixed graph "
@@ -121,7 +120,8 @@ def _refuse_to_overwrite(out: Path) -> None:
 @contextmanager
 def _staged(out: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or a folder, and move it to `out` once it is whole and on the disk."""
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=prepare_folder(out.parent)) as folder:
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=out.parent) as folder:
         scratch = Path(folder, out.name)
         scratch.touch()  # a name that this disk refuses fails now, not after the work
         scratch.unlink()
@@ -163,7 +163,8 @@ def _accuracy(original: Runtime, exported: Runtime, split: Split) -> Accuracy | 
     def average_precision(runtime: Runtime) -> float | None:
         found = dict(zip(indices, detect_split(Detector(runtime, scoring=True), split, indices), strict=True))
         nothing = Detections.empty(runtime.description.classes)
-        return score(truth, to_results(split, [found.get(index, nothing) for index in range(len(split))]))["AP"]
+        results = to_results(split, [found.get(index, nothing) for index in range(len(split))])
+        return score(truth, results, fast=True)["AP"]
 
     before, after = average_precision(original), average_precision(exported)
     return None if before is None or after is None else Accuracy(before, after, len(indices))
