@@ -16,6 +16,7 @@ RECIPES: dict[RecipeName, Recipe] = {
         epochs=None,
         batch=8,
         frozen_stages=2,
+        backbone_wait=400,
         optimizer="adamw",
         schedule="linear",
         backbone_rate=0.1,
@@ -112,5 +113,6 @@ def pair(name: str, network: NetworkConfig, recipe: RecipeName | None) -> Config
         raise InputError(f"no recipe {recipe!r}; choose from {', '.join(RECIPES)}")
     network = replace(network, objective="multibox" if recipe == "paper" else "aligned")
     # The paper's 32 is for its networks and COCO. On a laptop's few images and minutes, it leaves SGD too few steps.
-    batch = RECIPES["fast" if name.startswith("small") else recipe].batch
+    is_small = (network.backbone, network.head) == (small().backbone, small().head)
+    batch = RECIPES["fast" if is_small else recipe].batch
     return Config(name, recipe, network, replace(RECIPES[recipe], batch=batch))

@@ -69,6 +69,7 @@ class Run:
                 self._latest = passes[0]
                 state.rate = learning_rate(recipe.schedule, recipe.rate, state.progress)
                 torch.manual_seed(hash((recipe.seed, state.step, team.rank)) % 2**63)  # for heads that sample
+                self.stepper.hold_backbone(state.step < recipe.backbone_wait)
                 terms = self.stepper.step(passes, state.rate)
                 state.step += 1
                 self._tally(terms)

@@ -8,6 +8,8 @@ from m2det.data.loading import steps_per_epoch
 from m2det.training.run_folder import State
 
 MOST_SECONDS_UNSAVED = 540
+SCORING_COST = 0.8
+"""Scoring an image over training on one, until it has been timed. It is highest while the backbone waits."""
 
 
 class Pace:
@@ -50,7 +52,7 @@ class Pace:
         took, self._stepped_at = time.monotonic() - self._stepped_at, time.monotonic()
         # A step can only be slowed by chance, so follow a quicker one at once and a slower one by degrees.
         self._step_seconds = min(took, 1.1 * self._step_seconds or took)
-        scoring = self.state.scoring_seconds or self._step_seconds * self.val_images / self.recipe.batch
+        scoring = self.state.scoring_seconds or SCORING_COST * self._step_seconds * self.val_images / self.recipe.batch
         budget = self.recipe.minutes * 60
         # Kept back: a step that overruns, the last scoring and save, and Python's own start and exit.
         kept = min(budget / 2, self._step_seconds + 1.2 * scoring + 2 * self._save_seconds + min(8, budget / 8))

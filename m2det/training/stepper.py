@@ -35,9 +35,16 @@ class Stepper:
             {"init_scale": 16.0} if team.hardware.precision == "fp16" else {"init_scale": 1.0, "growth_interval": 2**30}
         )
         self.scaler = torch.GradScaler(device.type, **scaling)  # type: ignore[arg-type]
-        self.loss: nn.Module = _LossOf(network, compile_at if on_cuda else None)
-        if team.size > 1:
-            self.loss = DistributedDataParallel(self.loss, gradient_as_bucket_view=True)
+        self._loss = _LossOf(network, compile_at if on_cuda else None)
+        self._backbone = [each for each in network.backbone.parameters() if each.requires_grad]
+        self.loss = self._shared()
+
+    def hold_backbone(self, held: bool) -> None:
+        """A held backbone gets no gradients, which halves a step. Every process must call this at the same step."""
+        if any(each.requires_grad == held for each in self._backbone):
+            for each in self._backbone:
+                each.requires_grad_(not held)
+            self.loss = self._shared()
 
     def step(self, passes: Sequence[Batch], rate: float) -> dict[str, Tensor]:
         """Learn from `passes`, and return the whole step's loss terms."""
@@ -72,6 +79,10 @@ class Stepper:
             )
         torch._foreach_mul_(gradients, factor)
         return {name: total / positives for name, total in zip(loss.terms, totals, strict=True)}
+
+    def _shared(self) -> nn.Module:
+        """DistributedDataParallel averages the gradients of those parameters that need one when it is made."""
+        return DistributedDataParallel(self._loss, gradient_as_bucket_view=True) if self.team.size > 1 else self._loss
 
     def state_dict(self) -> dict[str, Any]:
         """The optimiser's settings are left out: they follow from the recipe and from the device that resumes."""

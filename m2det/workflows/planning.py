@@ -14,7 +14,7 @@ from m2det.data.box_sizes import serving_input_size
 from m2det.data.dataset import Split
 from m2det.data.loading import steps_per_epoch
 from m2det.errors import InputError
-from m2det.model.weights import load_model
+from m2det.inference.runtime import load_original
 from m2det.presets import DEFAULT_PRESET, pair, preset
 from m2det.training.run_folder import read_config
 
@@ -43,7 +43,7 @@ class Request:
         elif self.config:
             raise InputError("--config and --preset each name a network; give one of them")
         elif self.weights and not self.preset:
-            base = pair(FINE_TUNED, load_model(self.weights).description.network, self.recipe)
+            base = pair(FINE_TUNED, load_original(self.weights).description.network, self.recipe)
         else:
             base = preset(self.preset or DEFAULT_PRESET, self.recipe)
         config = replace(base, weights=str(self.weights) if self.weights else base.weights).override(self.settings)
@@ -78,6 +78,8 @@ class Request:
             choices["mirror"] = not has_sides(train.classes)
             if not choices["mirror"]:
                 log.warning("mirroring is off, since class names differ by left and right; --mirror turns it on")
+        if recipe.backbone_weights == "random" and not (config.weights or "backbone_wait" in self.settings):
+            choices["backbone_wait"] = 0  # it has nothing to offer yet
         sized = self.config or {"input_size", "prior_sizes"} & self.settings.keys()
         if config.recipe_name == "fast" and not sized:
             size = serving_input_size(train, network.input_size, network.prior_sizes[0])

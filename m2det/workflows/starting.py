@@ -8,6 +8,7 @@ import torch
 from m2det.config import Config
 from m2det.data.dataset import Split
 from m2det.errors import InputError
+from m2det.inference.runtime import load_original
 from m2det.model.backbones.imagenet import load_imagenet
 from m2det.model.description import Description
 from m2det.model.network import Network
@@ -37,19 +38,16 @@ def load_start(model: Model, config: Config) -> None:
     The paper's recipe starts from ImageNet for `small` too: its SGD learns little from the shipped weights.
     """
     start = config.recipe.backbone_weights
+    is_like_shipped = (config.preset, config.recipe_name, config.network.backbone) == ("small", "fast", "resnet18")
     if config.weights:
-        source = load_model(Path(config.weights))
+        source = load_original(Path(config.weights))
         if source.description.network.backbone != config.network.backbone:
             theirs = source.description.network.backbone
             raise InputError(
                 f"{config.weights}: has a {theirs} backbone, not {config.network.backbone}; leave out --preset"
             )
         log.info("starting from %s, which fills %.0f%% of the network", config.weights, 100 * transfer(source, model))
-    elif start == "auto" and (config.preset, config.recipe_name, config.network.backbone) == (
-        "small",
-        "fast",
-        "resnet18",
-    ):
+    elif start == "auto" and is_like_shipped:
         transfer(load_model(shipped_weights()), model)
         log.info("starting from the shipped model")
     elif start != "random":

@@ -65,14 +65,18 @@ def train(
     _check_gpus(gpus, hardware, device)
     with join(hardware) as team, _quiet_unless(team.leads), ExitStack() as lock:
         folder = team.lead(lambda: RunFolder(Path(out) if out else _default_folder(Path(data), resume)))
-        asked = team.lead(lambda: _asked(request, folder, resume, max(gpus, team.size), hardware))
+        stored = team.lead(lambda: _stored(folder, resume))
+        asked = team.lead(lambda: request.continuing(stored[0], folder.path) if stored else request.resolve())
+        _check_runnable(asked, max(gpus, team.size), hardware)  # before the data, so that a wrong flag fails at once
         dataset = read_dataset(Path(data), quiet=not team.leads)
         splits = dataset.split("train"), dataset.split("val")
         seen = fingerprint(*splits)
         if any(each != seen for each in team.gather(seen)):
             raise InputError(f"{data}: the machines' copies of it differ; run `m2det check` on each")
+        if stored and (changed := ", ".join(key for key, value in seen.items() if stored[1].get(key) != value)):
+            raise InputError(f"{folder.path}: cannot resume on other data: its {changed} changed; choose a new --out")
         team.lead(lambda: lock.enter_context(folder.locked()))
-        plan = team.lead(lambda: _settled(asked, request, splits[0], seen, folder, resume))
+        plan = asked if stored else team.lead(lambda: request.fitted(asked, splits[0]))
         saved = team.lead(folder.read_checkpoint)
 
         model = new_model(plan, splits[0])
@@ -114,33 +118,22 @@ def _default_folder(data: Path, resume: bool) -> Path:
     return free.with_name(name if number == 1 else f"{name}-{number}")
 
 
-def _asked(request: Request, folder: RunFolder, resume: bool, processes: int, hardware: Hardware) -> Config:
-    """The config that the flags ask for. It needs no data, so that a wrong flag is refused at once."""
+def _stored(folder: RunFolder, resume: bool) -> tuple[Config, dict[str, Any]] | None:
+    """The config and the data's fingerprint of the run that resumes, or None for a new run in a free folder."""
     if resume and folder.config.exists():
-        plan = request.continuing(read_config(folder.config)[0], folder.path)
-    elif taken := folder.taken():
+        return read_config(folder.config)
+    if taken := folder.taken():
         remedy = "it has no config.json to resume by, so" if resume else "add --resume to go on with it, or"
         raise InputError(f"{folder.path}: already holds a run ({taken.name}); {remedy} choose another --out")
-    else:
-        plan = request.resolve()
+    return None
+
+
+def _check_runnable(plan: Config, processes: int, hardware: Hardware) -> None:
     least = processes if hardware.device.type == "cuda" else 2 * processes  # BatchNorm must see two images
     if plan.recipe.batch < least:
         raise InputError(f"{processes} processes cannot share {plan.recipe.batch} images; pass --batch {least} or more")
     if plan.machine.tensorboard:
         require("tensorboard", "tensorboard")
-    return plan
-
-
-def _settled(
-    plan: Config, request: Request, train: Split, seen: dict[str, Any], folder: RunFolder, resume: bool
-) -> Config:
-    """`plan`, held to the data of the run that it resumes, or else fitted to the data."""
-    if not (resume and folder.config.exists()):
-        return request.fitted(plan, train)
-    was = read_config(folder.config)[1]
-    if changed := ", ".join(key for key, value in seen.items() if was.get(key) != value):
-        raise InputError(f"{folder.path}: cannot resume on other data: its {changed} changed; choose a new --out")
-    return plan
 
 
 def _announce(plan: Config, splits: tuple[Split, Split], team: Team, folder: RunFolder, saved: Any) -> None:

@@ -1,4 +1,4 @@
-"""One step's gradients with BatchNorm frozen. Under torchrun, each process takes its share, and the leader saves."""
+"""One step's gradients with BatchNorm frozen, after a step with the backbone held. Under torchrun, the leader saves."""
 
 import sys
 
@@ -17,7 +17,11 @@ COUNTS = (3, 1, 7, 2, 0, 0, 0, 0)  # the second of two processes has no boxes
 def gradients(team, recipe, micro_batch):
     network, whole = tiny.model(recipe=recipe).network, tiny.batch(COUNTS)
     passes = [tiny.part(whole, rows) for rows in Sharing(len(COUNTS), micro_batch, team.rank, team.size).passes()]
-    Stepper(network, RECIPES[recipe], team).backward(passes)
+    stepper = Stepper(network, RECIPES[recipe], team)
+    stepper.hold_backbone(True)
+    stepper.step(passes, rate=0)
+    stepper.hold_backbone(False)
+    stepper.backward(passes)
     return {name: each.grad for name, each in network.named_parameters()}
 
 

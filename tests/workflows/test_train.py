@@ -18,19 +18,19 @@ import m2det
 from m2det import Detector, InputError
 from m2det.data.reading import read_dataset
 from m2det.data.shapes import draw_shapes
-from m2det.model.weights import load_model
+from m2det.model.weights import load_model, save_model, shipped_weights
 from m2det.training.run_folder import RunFolder
 from m2det.training.stepper import Stepper
 from m2det.workflows.planning import Request, detection_cap, has_sides, suitable_epochs
 from tests import tiny
 
 EPOCHS = 3
+WAIT = {"backbone_wait": 6}  # so that runs are stopped and resumed before, at and after its end
 
 
 def train(data, out, **settings):
-    return m2det.train(
-        data, out=out, **tiny.TRAINING | {"epochs": None if "minutes" in settings else EPOCHS} | settings
-    )
+    length = {"epochs": None if "minutes" in settings else EPOCHS}
+    return m2det.train(data, out=out, **tiny.TRAINING | length | WAIT | settings)
 
 
 def command(data, out, **settings):
@@ -42,7 +42,7 @@ def command(data, out, **settings):
         str(data),
         "--out",
         str(out),
-        *tiny.flags(**{"epochs": EPOCHS} | settings),
+        *tiny.flags(**{"epochs": EPOCHS} | WAIT | settings),
     ]
 
 
@@ -302,4 +302,61 @@ def test_two_processes_resume_what_one_began_and_score_each_image_once(shapes, t
     figures = m2det.evaluate(shapes, weights=run.weights, device="cpu", precision="fp32")
     assert figures["AR100"] > 0 and (figures["AP"], figures["AR100"]) == pytest.approx(
         (run.metrics["AP"], run.metrics["AR100"]), abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+def test_several_processes_end_without_a_traceback_when_one_dies_or_all_are_interrupted(shapes, tmp_path, ending):
+    words = command(shapes, tmp_path, epochs=10_000, gpus=2)
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, process_group=0) as run:
+        while not (tmp_path / "metrics.csv").exists():
+            assert run.poll() is None
+            time.sleep(0.1)
+        if ending == signal.SIGINT:
+            os.killpg(run.pid, ending)
+        else:
+            next(
+                each for each in psutil.Process(run.pid).children(recursive=True) if each.environ().get("RANK") == "0"
+            ).kill()
+        said = run.communicate()[1]
+    assert run.returncode == (130 if ending == signal.SIGINT else 2)
+    assert "Traceback" not in said and "--resume" in said
+    assert ("SIGKILL" in said) == (ending == signal.SIGKILL)
+
+
+def test_an_export_or_a_runs_folder_is_refused_as_a_start_by_name(shapes, tmp_path, unbroken):
+    (tmp_path / "model.onnx").touch()
+    for weights, message in ((tmp_path / "model.onnx", "an export"), (unbroken, "use best.safetensors")):
+        for preset in (None, "small"):
+            with pytest.raises(InputError, match=message):
+                train(shapes, tmp_path / "run", weights=weights, preset=preset)
+
+
+def test_small_keeps_its_batch_under_the_papers_recipe_however_it_is_named():
+    by_weights, by_name = (None, "paper", shipped_weights()), ("small", "paper", None)
+    asked = [Request(*each, None, {}) for each in (by_weights, by_name, ("medium", "paper", None))]
+    assert [each.resolve().recipe.batch for each in asked] == [8, 8, 32]
+
+
+def test_a_pretrained_backbone_waits_its_steps_and_a_random_one_does_not(shapes, tmp_path):
+    save_model(start := tmp_path / "start.safetensors", tiny.model())
+    first, name = load_file(start), "backbone.stages.2.0.conv1.weight"
+    for wait, learns in ((5, False), (4, True)):  # an epoch is five steps
+        run = train(shapes, tmp_path / str(wait), weights=start, epochs=1, backbone_wait=wait)
+        assert load_file(run.weights)[name].equal(first[name]) != learns
+    split = read_dataset(shapes).split("train")
+    requests = [Request(None, None, None, None, {"backbone_weights": each}) for each in ("imagenet", "random")]
+    assert [each.fitted(each.resolve(), split).recipe.backbone_wait for each in requests] == [400, 0]
+
+
+def test_a_run_saved_before_a_setting_existed_resumes_as_it_began(shapes, tmp_path, monkeypatch):
+    whole = train(shapes, tmp_path / "whole", backbone_wait=0).folder
+    before_step(monkeypatch, 2, lambda _: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(KeyboardInterrupt):
+        train(shapes, tmp_path / "old", backbone_wait=0)
+    config = json.loads((tmp_path / "old" / "config.json").read_text())
+    del config["recipe"]["backbone_wait"]
+    (tmp_path / "old" / "config.json").write_text(json.dumps(config))
+    assert_same_run(
+        m2det.train(shapes, out=tmp_path / "old", resume=True, device="cpu", precision="fp32").folder, whole
     )
