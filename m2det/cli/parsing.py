@@ -13,6 +13,18 @@ from m2det.errors import InputError
 
 Command = Callable[..., int | None]
 
+# What other detection tools call our flags. These are too unlike for tyro to guess.
+OUR_NAMES = {
+    "--batch-size": "--batch",
+    "--conf": "--threshold",
+    "--imgsz": "--input-size",
+    "--lr": "--rate",
+    "--lr0": "--rate",
+    "--max-det": "--max-detections",
+    "--model": "--weights",
+    "--output": "--out",
+}
+
 
 def parse(command: Command, name: str, arguments: Sequence[str]) -> Callable[[], int | None]:
     """`command`, bound to its arguments. Its docstring is the help, and a wrong flag is an InputError."""
@@ -46,9 +58,19 @@ def _bind(command: Command, name: str, arguments: Sequence[str]) -> Callable[[],
 
 
 def _one_line(panel: str) -> str:
-    """The complaint in tyro's error panel, with its guess at a mistyped flag."""
+    """The complaint in tyro's error panel, with a guess at what was meant."""
     _title, *lines = re.sub(r"\x1b\[[\d;]*m", "", panel).splitlines()
     text = " ".join(word for line in lines for word in line.strip("│| ").split())
     complaint = re.split(r"─{3}|-{3}|Got errors:", text.lstrip("- "))[0].replace("'None', ", "").strip(" .")
-    guess = re.search(r"Perhaps you meant: (--[\w-]+)", text)
-    return complaint[:1].lower() + complaint[1:] + (f" (perhaps {guess[1]})" if guess else "")
+    advice = _advice(text)
+    return complaint[:1].lower() + complaint[1:] + (f" ({advice})" if advice else "")
+
+
+def _advice(complaint: str) -> str | None:
+    unknown = re.search(r"Unrecognized options: ([^\s,]+)", complaint)
+    word = unknown[1] if unknown else "-"
+    if not word.startswith("-"):
+        return "a flag is written as --name value" if re.match(r"\w+=", word) else "files go before the flags"
+    guess = re.search(r"Perhaps you meant: (--[\w-]+)", complaint)
+    flag = OUR_NAMES.get(word.partition("=")[0].replace("_", "-"), guess and guess[1])
+    return flag and f"perhaps {flag}"

@@ -2,7 +2,9 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import tyro
 
 from m2det.cli.settings import flags_for, given
 from m2det.config import Machine, NetworkConfig, Precision, Recipe, RecipeName
@@ -13,7 +15,7 @@ MachineFlags: Any = flags_for(Machine)
 
 
 def command(
-    data: Path,
+    data: Annotated[Path, tyro.conf.arg(metavar="DATA")],
     /,
     *,
     preset: str | None = None,

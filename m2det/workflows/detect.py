@@ -50,7 +50,7 @@ def detect(
     camera alone.
     """
     if not given:
-        raise InputError(f"no source; {HINT}")
+        raise InputError(f"no source; {HINT}, before the flags")
     if save_labels and not out:
         raise InputError("--save-labels needs a folder to write to; add --out DIR")
     sources = [source for one in given for source in find_sources(one, skip=out)]

@@ -79,3 +79,18 @@ def test_info_and_bench_print_the_documented_json(tmp_path, capsys):
 
 def test_the_papers_networks_keep_its_batch_and_small_takes_its_own():
     assert [preset(name, "paper").recipe.batch for name in ("m2det320-vgg16", "medium", "small")] == [32, 32, 8]
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("detect a.jpg --conf 0.5", "perhaps --threshold"),
+        ("train data --batch_size=8", "perhaps --batch"),
+        ("train data epochs=3", "written as --name value"),
+        ("detect a.jpg --json b.jpg", "before the flags"),
+        ("detect --classes person a.jpg", "before the flags"),
+    ],
+)
+def test_another_tools_habits_get_our_way_of_writing_them(capsys, words, advice):
+    assert main(words.split()) == 2
+    assert advice in capsys.readouterr().err
