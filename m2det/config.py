@@ -104,7 +104,9 @@ class Recipe(_Record):
         "imagenet, random, or a file of ImageNet weights; auto is the shipped model for fast `small`, else imagenet",
     )
     frozen_stages: int = setting(0, "backbone stages that do not train: 1 is the stem, 2 adds the next", ge=0, le=5)
-    backbone_wait: int = setting(0, "steps that the neck and the head take alone, before the backbone joins in", ge=0)
+    backbone_wait: int = setting(
+        0, "steps before the backbone starts to learn; with any, its BatchNorm keeps the statistics it has", ge=0
+    )
 
     optimizer: Literal["sgd", "adamw"] = setting("sgd", "SGD with momentum 0.9, or AdamW")
     schedule: Literal["step", "linear"] = setting("step", "the paper's two tenfold drops, or flat and then a line to 0")

@@ -50,6 +50,8 @@ class Run:
         if saved:
             model.network.load_state_dict(saved["network"])
         model.network.train().backbone.freeze(config.recipe.frozen_stages)
+        if config.recipe.backbone_wait:  # what the neck learns meanwhile must still hold when the wait ends
+            model.network.backbone.eval()
         self.pace = Pace(config.recipe, len(self.train), len(self.val), self.state, started)
         compile = self.pace.is_long if config.machine.compile is None else config.machine.compile
         self.stepper = Stepper(model.network, config.recipe, team, config.network.input_size if compile else None)

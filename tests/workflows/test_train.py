@@ -78,7 +78,15 @@ def unbroken(shapes, tmp_path_factory):
 def test_each_recipe_learns_shapes_and_eval_agrees_with_its_figures(tmp_path, recipe, settings):
     data = draw_shapes(tmp_path / "shapes", images=80, side=64)
     run = train(
-        data, tmp_path / "run", recipe=recipe, epochs=16, channels=32, base_channels=32, backbone_rate=1, **settings
+        data,
+        tmp_path / "run",
+        recipe=recipe,
+        epochs=16,
+        channels=32,
+        base_channels=32,
+        backbone_rate=1,
+        backbone_wait=0,
+        **settings,
     )
     assert run.metrics["AP50"] > 0.4
     assert m2det.evaluate(data, weights=run.weights, device="cpu", precision="fp32")["AP"] == pytest.approx(
@@ -293,7 +301,7 @@ def test_larger_sets_get_fewer_epochs_but_more_steps():
 
 
 def test_two_processes_resume_what_one_began_and_score_each_image_once(shapes, tmp_path, monkeypatch):
-    settings = {"epochs": 12, "backbone_rate": 1}
+    settings = {"epochs": 12, "backbone_rate": 1, "backbone_wait": 50}
     before_step(monkeypatch, 45, lambda _: signal.raise_signal(signal.SIGTERM))
     with pytest.raises(KeyboardInterrupt):
         train(shapes, tmp_path, **settings)
@@ -344,9 +352,14 @@ def test_a_pretrained_backbone_waits_its_steps_and_a_random_one_does_not(shapes,
     for wait, learns in ((5, False), (4, True)):  # an epoch is five steps
         run = train(shapes, tmp_path / str(wait), weights=start, epochs=1, backbone_wait=wait)
         assert load_file(run.weights)[name].equal(first[name]) != learns
+        assert all(
+            each.equal(first[key])
+            for key, each in load_file(run.weights).items()
+            if "backbone" in key and "running" in key
+        )
     split = read_dataset(shapes).split("train")
     requests = [Request(None, None, None, None, {"backbone_weights": each}) for each in ("imagenet", "random")]
-    assert [each.fitted(each.resolve(), split).recipe.backbone_wait for each in requests] == [400, 0]
+    assert [each.fitted(each.resolve(), split).recipe.backbone_wait for each in requests] == [500, 0]
 
 
 def test_a_run_saved_before_a_setting_existed_resumes_as_it_began(shapes, tmp_path, monkeypatch):
