@@ -120,6 +120,8 @@ def load(batches: Batches, wanted: Iterator[Order], workers: int, pin: bool) -> 
     filled = iter(loader)
     try:
         yield from filled
+    except (ConnectionError, EOFError, FileNotFoundError) as error:  # it died with a batch on its way to us
+        raise RuntimeError("DataLoader worker exited unexpectedly") from error
     finally:
         if workers:  # they ignore SIGTERM, so Python's own way of ending them at exit would wait for ever
             filled._shutdown_workers()  # type: ignore[attr-defined]

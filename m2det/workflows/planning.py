@@ -78,7 +78,8 @@ class Request:
             choices["mirror"] = not has_sides(train.classes)
             if not choices["mirror"]:
                 log.warning("mirroring is off, since class names differ by left and right; --mirror turns it on")
-        if recipe.backbone_weights == "random" and not (config.weights or "backbone_wait" in self.settings):
+        is_random = recipe.backbone_weights == "random" and not config.weights
+        if is_random and not (self.config or "backbone_wait" in self.settings):
             choices["backbone_wait"] = 0  # it has nothing to offer yet
         sized = self.config or {"input_size", "prior_sizes"} & self.settings.keys()
         if config.recipe_name == "fast" and not sized:

@@ -373,3 +373,13 @@ def test_a_run_saved_before_a_setting_existed_resumes_as_it_began(shapes, tmp_pa
     assert_same_run(
         m2det.train(shapes, out=tmp_path / "old", resume=True, device="cpu", precision="fp32").folder, whole
     )
+
+
+@pytest.mark.parametrize("fault", [ConnectionResetError, EOFError, FileNotFoundError])
+def test_a_worker_that_dies_while_handing_over_a_batch_gives_the_remedy(shapes, tmp_path, monkeypatch, fault):
+    def detach(_):
+        raise fault
+
+    monkeypatch.setattr("multiprocessing.resource_sharer.DupFd.detach", detach)
+    with pytest.raises(InputError, match="--workers 0"):
+        train(shapes, tmp_path, workers=1)
