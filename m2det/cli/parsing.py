@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
-from typing import Any
+from typing import Annotated, Any, get_origin
 
 import tyro
 
@@ -54,23 +54,32 @@ def _bind(command: Command, name: str, arguments: Sequence[str]) -> Callable[[],
     except SystemExit as stop:
         if not stop.code:  # --help
             raise
-    raise InputError(f"{_one_line(panel.getvalue())}; see `m2det {name} --help`")
+    raise InputError(f"{_one_line(panel.getvalue(), _flags(command))}; see `m2det {name} --help`")
 
 
-def _one_line(panel: str) -> str:
+def _flags(command: Command) -> set[str]:
+    """One for each parameter, or for each field of a parameter that is a section of the config."""
+    names = set(command.__annotations__)
+    for kind in command.__annotations__.values():
+        names.update(getattr(kind.__origin__, "__dataclass_fields__", ()) if get_origin(kind) is Annotated else ())
+    return {f"--{name.replace('_', '-')}" for name in names}
+
+
+def _one_line(panel: str, flags: set[str]) -> str:
     """The complaint in tyro's error panel, with a guess at what was meant."""
     _title, *lines = re.sub(r"\x1b\[[\d;]*m", "", panel).splitlines()
     text = " ".join(word for line in lines for word in line.strip("│| ").split())
     complaint = re.split(r"─{3}|-{3}|Got errors:", text.lstrip("- "))[0].replace("'None', ", "").strip(" .")
-    advice = _advice(text)
+    advice = _advice(text, flags)
     return complaint[:1].lower() + complaint[1:] + (f" ({advice})" if advice else "")
 
 
-def _advice(complaint: str) -> str | None:
+def _advice(complaint: str, flags: set[str]) -> str | None:
     unknown = re.search(r"Unrecognized options: ([^\s,]+)", complaint)
     word = unknown[1] if unknown else "-"
     if not word.startswith("-"):
         return "a flag is written as --name value" if re.match(r"\w+=", word) else "files go before the flags"
     guess = re.search(r"Perhaps you meant: (--[\w-]+)", complaint)
-    flag = OUR_NAMES.get(word.partition("=")[0].replace("_", "-"), guess and guess[1])
+    ours = OUR_NAMES.get(word.partition("=")[0].replace("_", "-"))
+    flag = ours if ours in flags else guess and guess[1]
     return flag and f"perhaps {flag}"

@@ -25,6 +25,8 @@ from m2det.media.images import UnreadableImage
 
 log = logging.getLogger(__name__)
 
+WORKER_DIED = "a loader worker died, most likely short of memory; run again with --resume --workers 0"
+
 
 class Batch(NamedTuple):
     images: Tensor
@@ -121,7 +123,7 @@ def load(batches: Batches, wanted: Iterator[Order], workers: int, pin: bool) -> 
     try:
         yield from filled
     except (ConnectionError, EOFError, FileNotFoundError) as error:  # it died with a batch on its way to us
-        raise RuntimeError("DataLoader worker exited unexpectedly") from error
+        raise InputError(WORKER_DIED) from error
     finally:
         if workers:  # they ignore SIGTERM, so Python's own way of ending them at exit would wait for ever
             filled._shutdown_workers()  # type: ignore[attr-defined]

@@ -22,11 +22,16 @@ class Verdict(NamedTuple):
     """The score with the best F1 at IoU 0.5, or None if no detection is correct."""
 
 
-def judge(split: Split, found: Sequence[Detections]) -> Verdict:
+def judge(split: Split, found: Sequence[Detections], indices: Sequence[int] | None = None) -> Verdict:
+    """`found` is for the images at `indices`, and only those count. By default it is for all."""
     truth = split.truth()
     objects, _ = tabulate(truth, [])
     # The truth also lists the images that cannot be read, so it counts them in its own way.
     places = {image["id"]: place for place, image in enumerate(truth["images"])}
+    seen = np.array([places[each] for each in split.image_ids.tolist()])
+    if indices is not None and len(indices) < len(split):
+        seen = seen[indices]
+        objects = objects[np.isin(objects.images, seen)]
     guesses = to_guesses(split, found)
-    guesses = replace(guesses, images=np.array([places[each] for each in split.image_ids.tolist()])[guesses.images])
+    guesses = replace(guesses, images=seen[guesses.images])
     return Verdict(accumulate(truth, objects, guesses, fast=True).figures(), sweep(match(objects, guesses)).best())

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from m2det.evaluation.tables import Guesses, Objects, Result, Truth, groups, tabulate
+from m2det.evaluation.tables import Guesses, Objects, Truth, groups
 
 DETECTION_CAP = 100
 """COCO counts this many detections of each class in an image, best first."""
@@ -46,11 +46,6 @@ class Curves:
     def class_ap(self, ious: int | slice = slice(None)) -> list[float | None]:
         """Each class's AP, averaged over the IoUs at that index."""
         return [_mean(self.precision[ious, :, label, 0]) for label in range(len(self.classes))]
-
-
-def score(truth: Truth, results: list[Result], *, fast: bool = False) -> dict[str, Any]:
-    """The twelve figures and each class's AP. Prints nothing, and changes neither argument."""
-    return accumulate(truth, *tabulate(truth, results), fast=fast).figures()
 
 
 def accumulate(

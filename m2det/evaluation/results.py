@@ -24,9 +24,9 @@ def match_classes(given: Sequence[str], wanted: Sequence[str]) -> NDArray[np.int
 
 
 def to_guesses(split: Split, found: Sequence[Detections]) -> Guesses:
-    """The detections of each image of `split`, rounded as they are written, less those of a class that it lacks."""
+    """Each image's detections, rounded as they are written, less those of a class that `split` lacks."""
     to_split = cache(lambda classes: match_classes(classes, split.classes))
-    images = np.repeat(np.arange(len(split.image_ids)), [len(each) for each in found])
+    images = np.repeat(np.arange(len(found)), [len(each) for each in found])
     labels = np.concatenate([to_split(tuple(each.classes))[each.labels] for each in found])
     boxes = np.concatenate([each.boxes for each in found], dtype=np.float64)
     boxes[:, 2:] -= boxes[:, :2]

@@ -37,11 +37,13 @@ class Stepper:
         self.scaler = torch.GradScaler(device.type, **scaling)  # type: ignore[arg-type]
         self._loss = _LossOf(network, compile_at if on_cuda else None)
         self._backbone = [each for each in network.backbone.parameters() if each.requires_grad]
+        self._held = False
         self.loss = self._shared()
 
     def hold_backbone(self, held: bool) -> None:
         """A held backbone gets no gradients, which halves a step. Every process must call this at the same step."""
-        if any(each.requires_grad == held for each in self._backbone):
+        if held != self._held:
+            self._held = held
             for each in self._backbone:
                 each.requires_grad_(not held)
             self.loss = self._shared()

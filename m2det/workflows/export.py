@@ -12,15 +12,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from m2det.boxes.detections import Detections
 from m2det.config import Precision
 from m2det.data.dataset import Dataset, Split
 from m2det.data.reading import read_dataset
 from m2det.data.shapes import sample_picture
 from m2det.errors import InputError
 from m2det.evaluation.caveats import unmatched_classes
-from m2det.evaluation.metrics import score
-from m2det.evaluation.results import match_classes, to_results
+from m2det.evaluation.judging import judge
+from m2det.evaluation.results import match_classes
 from m2det.files import writable
 from m2det.inference.detector import Detector
 from m2det.inference.export_runtimes import RUNTIMES, Format
@@ -155,16 +154,9 @@ def _split_to_score(dataset: Dataset, classes: tuple[str, ...]) -> Split | None:
 
 
 def _accuracy(original: Runtime, exported: Runtime, split: Split) -> Accuracy | None:
-    indices, truth = spread(split, SCORED_IMAGES), split.truth()
-    if len(indices) < len(split):
-        ids = set(split.image_ids[indices].tolist())
-        truth["annotations"] = [box for box in truth["annotations"] if box["image_id"] in ids]
-
-    def average_precision(runtime: Runtime) -> float | None:
-        found = dict(zip(indices, detect_split(Detector(runtime, scoring=True), split, indices), strict=True))
-        nothing = Detections.empty(runtime.description.classes)
-        results = to_results(split, [found.get(index, nothing) for index in range(len(split))])
-        return score(truth, results, fast=True)["AP"]
-
-    before, after = average_precision(original), average_precision(exported)
-    return None if before is None or after is None else Accuracy(before, after, len(indices))
+    indices = spread(split, SCORED_IMAGES)
+    before, after = (
+        judge(split, detect_split(Detector(runtime, scoring=True), split, indices), indices).figures["AP"]
+        for runtime in (original, exported)
+    )
+    return None if before is None else Accuracy(before, after, len(indices))

@@ -13,6 +13,7 @@ import torch
 
 from m2det.config import Config, Precision, RecipeName
 from m2det.data.dataset import Split
+from m2det.data.loading import WORKER_DIED
 from m2det.data.reading import read_dataset
 from m2det.errors import InputError
 from m2det.extras import require
@@ -166,7 +167,5 @@ def _plain_failures() -> Iterator[None]:
         raise InputError("out of GPU memory; run again with --resume and a smaller --micro-batch") from None
     except RuntimeError as error:
         if "DataLoader worker" in str(error) or "shared memory" in str(error):
-            raise InputError(
-                "a loader worker died, most likely short of memory; run again with --resume --workers 0"
-            ) from None
+            raise InputError(WORKER_DIED) from None
         raise

@@ -1,10 +1,12 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 
 from m2det.cli.main import COMMANDS, main
+from m2det.cli.parsing import OUR_NAMES
 from m2det.model.weights import save_model
 from m2det.presets import preset
 from tests import tiny
@@ -94,3 +96,13 @@ def test_the_papers_networks_keep_its_batch_and_small_takes_its_own():
 def test_another_tools_habits_get_our_way_of_writing_them(capsys, words, advice):
     assert main(words.split()) == 2
     assert advice in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_hint_names_only_a_flag_that_the_command_has(capsys, command):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    flags = re.findall(r"--[\w-]+", capsys.readouterr().out)
+    for theirs, ours in OUR_NAMES.items():
+        assert main([command, *{"export": ["--out", "x"], "info": [], "bench": []}.get(command, ["x"]), theirs]) == 2
+        assert (f"perhaps {ours})" in capsys.readouterr().err) == (ours in flags)

@@ -12,7 +12,8 @@ from m2det.evaluation.judging import judge
 from m2det.evaluation.results import to_results
 
 
-def test_the_figures_are_pycocotools_on_the_written_results_though_an_image_is_missing(random_case, tmp_path):
+@pytest.mark.parametrize("step", [1, 3], ids=["all", "every third"])
+def test_the_figures_are_pycocotools_on_the_written_results_though_an_image_is_missing(random_case, tmp_path, step):
     truth, results = random_case
     for image in truth["images"]:
         image |= {"file_name": f"{image['id']}.png", "width": 256, "height": 256}
@@ -29,7 +30,9 @@ def test_the_figures_are_pycocotools_on_the_written_results_though_an_image_is_m
 
     real = COCO(tmp_path / "val.json")
     evaluation = COCOeval(real, real.loadRes(to_results(split, found)), "bbox")
+    if step > 1:
+        evaluation.params.imgIds = split.image_ids[::step].tolist()
     evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
-    *figures, _ = judge(split, found).figures.values()
+    *figures, _ = judge(split, found[::step], range(0, len(split), step)).figures.values()
     assert len(split) == len(truth["images"]) - 1
     assert [-1 if each is None else each for each in figures] == pytest.approx(evaluation.stats, abs=1e-9)

@@ -6,11 +6,16 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from m2det.evaluation.metrics import score
+from m2det.evaluation.metrics import accumulate
+from m2det.evaluation.tables import tabulate
 
 TWELVE = ["AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"]
 BOX = [10, 10, 50, 50]
 either_scorer = pytest.mark.parametrize("fast", [False, True], ids=["pycocotools", "hotcoco"])
+
+
+def score(truth, results, fast=False):
+    return accumulate(truth, *tabulate(truth, results), fast=fast).figures()
 
 
 @either_scorer
