@@ -1,6 +1,7 @@
 """Files past a limit, and files damaged at random: one line, and never a traceback."""
 
 import json
+import os
 import random
 import re
 
@@ -86,10 +87,10 @@ def mutated(text, chance):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("format_", SETS)
-def test_a_mutated_file_gives_sound_boxes_or_one_line(tmp_path, format_, count=150):
+def test_a_mutated_file_gives_sound_boxes_or_one_line(tmp_path, format_):
     chance, files = random.Random(format_), SETS[format_]
     outcomes = set()
-    for _ in range(count):
+    for _ in range(int(os.environ.get("M2DET_MUTATIONS", 150))):
         name = chance.choice([name for name in files if files[name] is not ...])
         write(tmp_path, files | {name: mutated(files[name], chance)})
         try:
