@@ -36,7 +36,7 @@ def command(
         threshold: The lowest score to keep, from 0 to 1. If left out, the one stored with the weights, else 0.3.
         multi_scale: Join passes at several sizes. Slower.
         max_detections: The most to keep in an image. If left out, the number stored with the weights.
-        classes: Keep only these, as in `--classes person "traffic light"`.
+        classes: Keep only these, as in `--classes person dog`.
         out: A folder for the drawn images and videos. Nothing is written without it.
         show: Show the results in a window, as is done for a camera unasked. `q` or Esc closes it.
         json: Print a line of JSON for each image or frame.

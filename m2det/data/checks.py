@@ -16,6 +16,8 @@ from m2det.data.names import clip, original
 def audit(dataset: Dataset) -> list[Problem]:
     """Every problem: those met in reading, then those that take a look at the whole and at each image's pixels."""
     folder = Folder(dataset.root)
+    if "train" not in dataset.splits:
+        folder.note("no training split", dataset.root, dataset.lack_of_train)
     found = itertools.chain(_similar_names(dataset.classes), _rare_classes(dataset), _images(dataset, folder))
     for kind, path, cause in itertools.chain(found, *map(_repeated_boxes, dataset.splits.values())):
         folder.note(kind, path or dataset.root, cause)

@@ -3,10 +3,11 @@
 import os
 from collections import Counter, defaultdict
 from functools import cache
+from pathlib import Path
 from urllib.parse import unquote
 
-from m2det.data.folder import Folder, parent
-from m2det.data.names import fold, stem
+from m2det.data.folder import Folder, ambiguity, parent
+from m2det.data.names import IMAGE_FOLDERS, fold, split_called, stem
 from m2det.data.stated import Part
 
 _LONGEST_TAIL = 4
@@ -25,18 +26,34 @@ class ImageFinder:
         has_own_folder = part.split is not None and any(folder.split_of(path) == part.split for path in folder.images)
 
         @cache
-        def rank(place: str) -> tuple[bool, bool, int, bool]:
-            """Of several images with one name, the best is beside the file, in its split's folder, or nearest."""
+        def rank(place: str) -> tuple[int, ...]:
+            """The best folder is the file's own, its split's, the nearest, or one that is named for images."""
             own = folder.split_of(place + os.sep) == part.split
             named = fold(place).rpartition("/")[2] in stem(part.origin)
-            return place == home, own, _shared_depth(place, home), named
+            plain = all(name in IMAGE_FOLDERS or split_called(name) for name in fold(folder.short(place)).split("/"))
+            return place == home, own, _shared_depth(place, home), named, folder.is_for_images(place), plain
+
+        def choose(name: str, paths: list[str]) -> str:
+            """Equally good images must be copies of one another."""
+            tail = os.sep + name.replace("\\", "/").replace("/", os.sep)
+            ranks = {
+                path: (path == home + tail, rank(parent(path)), path == f"{folder.root}{tail}", path.endswith(tail))
+                for path in paths
+            }
+            best = max(ranks.values())
+            first, *rivals = (path for path in paths if ranks[path] == best)
+            for rival in rivals:
+                if Path(rival).stat().st_size != Path(first).stat().st_size:
+                    raise ambiguity(folder, f"{part.origin}, image {name!r}", [first, rival])
+            return first
 
         lengths = []
         for entry in part.entries:
             length, paths = self._matches(entry.name)
             if length == 1 and has_own_folder:  # `train/1.jpg` cannot stand in for a missing `val/1.jpg`.
                 paths = [path for path in paths if folder.split_of(path) in (part.split, None)]
-            entry.path = max(paths, key=lambda path: rank(parent(path))) if paths else _as_written(home, entry.name)
+            paths = [choose(entry.name, paths)] if len(paths) > 1 else paths
+            entry.path = paths[0] if paths else _as_written(home, entry.name)
             lengths.append(length)
 
         # Nor can `clip1/1.jpg` stand in for `clip2/1.jpg`: an image goes to the name that matches it best.

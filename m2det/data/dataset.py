@@ -146,9 +146,18 @@ class Dataset:
     splits: dict[str, Split]
     problems: list[Problem] = field(default_factory=list, repr=False)
 
+    @property
+    def lack_of_train(self) -> str:
+        return (
+            f"no training split: the names of its folders, label files or YAML keys make it all "
+            f"{' and '.join(self.splits)}; to train on it, put `train` for that word"
+        )
+
     def split(self, name: str) -> Split:
         """The split of that name; `valid`, `val2017` and the like are `val`."""
         key = split_called(name)
+        if key == "train" and key not in self.splits:
+            raise InputError(f"{self.root}: {self.lack_of_train}")
         if key is None or key not in self.splits:
             raise InputError(f"{self.root}: no split named {name!r}; choose from {', '.join(self.splits)}")
         return self.splits[key]

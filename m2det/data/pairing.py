@@ -1,10 +1,11 @@
 """Matching images with their label files, for the formats that keep one file per image."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 
-from m2det.data.folder import Folder, by_parent, parent
+from m2det.data.folder import Folder, ambiguity, by_parent, parent
 from m2det.data.names import IMAGE_FOLDERS, LABEL_FOLDERS, fold, split_exactly, stem
 from m2det.data.stated import Entry, Part
 from m2det.media.images import is_image
@@ -14,22 +15,26 @@ def pair(folder: Folder, images: list[str], labels: list[str]) -> dict[str, str]
     """Give each image its label file, where it has one.
 
     They pair when their paths are equal but for folders such as `images`, `labels` and `Annotations`. Those left
-    over pair by name alone, if the name is unique and their folders do not name different splits.
+    over pair by name alone, if their folders do not name different splits. A choice of images is refused.
     """
     places = {(_place(parent(label)), stem(label)): label for label in labels}
     pairs = {image: label for image in images if (label := places.get((_place(parent(image)), stem(image))))}
 
-    taken = set(pairs.values())
+    taken, stems = set(pairs.values()), set(map(stem, images))
     spare: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for label in labels:
         if label not in taken:
-            spare[_label_stem(label)][1].append(label)
+            spare[stem(label) if stem(label) in stems else _label_stem(label)][1].append(label)
     for image in images:
         if image not in pairs and stem(image) in spare:
             spare[stem(image)][0].append(image)
-    for namesakes in spare.values():
-        for image, label in _only_pairs(folder, *namesakes):
-            pairs[image] = label
+    settled = set(map(parent, taken))
+    for namesakes, its_labels in spare.values():
+        pairs |= (found := _pair_namesakes(folder, namesakes, its_labels))
+        for label in sorted(set(its_labels) - set(found.values()))[:1]:
+            rivals = [image for image in namesakes if image not in found and _may_pair(folder, image, label)]
+            if len(rivals) > 1 and parent(label) not in settled:
+                raise ambiguity(folder, label, rivals)
 
     first: dict[str, str] = {}
     for image, label in pairs.items():
@@ -44,8 +49,7 @@ def belonging(folder: Folder, pairs: dict[str, str]) -> list[str]:
     labelled = set(map(parent, pairs))
     images = []
     for place, files in by_parent(folder.images).items():
-        names = fold(folder.short(place)).split("/")
-        if place in labelled or IMAGE_FOLDERS.intersection(names) or any(map(split_exactly, names)):
+        if place in labelled or folder.is_for_images(place) or any(map(split_exactly, folder.short(place).split("/"))):
             images += files
         else:
             folder.note("unlabelled folder", place, f"none of its {len(files):,} images has labels; left out")
@@ -68,14 +72,25 @@ def looked_in(folder: Folder, entries: Iterable[Entry], suffix: str, label_folde
     return f"{suffix} files named like the images, in {', '.join(places[:3])} or a matching {label_folder} folder"
 
 
-def _only_pairs(folder: Folder, images: list[str], labels: list[str]) -> list[tuple[str, str]]:
-    if len(images) == len(labels) == 1 and None in (folder.split_of(images[0]), folder.split_of(labels[0])):
-        return [(images[0], labels[0])]
-    by_split: dict[str | None, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-    for side, paths in enumerate((images, labels)):
-        for path in paths:
-            by_split[folder.split_of(path)][side].append(path)
-    return [(ours[0], theirs[0]) for ours, theirs in by_split.values() if len(ours) == len(theirs) == 1]
+def _pair_namesakes(folder: Folder, images: list[str], labels: list[str]) -> dict[str, str]:
+    """Of files with one name, pair those that are alone: in folders of one name, else in a split, else at all."""
+    pairs: dict[str, str] = {}
+    for clues in (2, 1, 0):
+        groups: dict[object, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for side, (paths, taken) in enumerate([(images, pairs), (labels, set(pairs.values()))]):
+            for path in (path for path in paths if path not in taken):
+                key = folder.split_of(path), _place(parent(path)).rpartition("/")[2]
+                groups[key[:clues]][side].append(path)
+        for ours, theirs in groups.values():
+            ours = [image for image in ours if folder.is_for_images(parent(image))] or ours
+            if len(ours) == len(theirs) == 1 and _may_pair(folder, ours[0], theirs[0]):
+                pairs[ours[0]] = theirs[0]
+    return pairs
+
+
+def _may_pair(folder: Folder, image: str, label: str) -> bool:
+    splits = folder.split_of(image), folder.split_of(label)
+    return None in splits or splits[0] == splits[1]
 
 
 @lru_cache
@@ -84,6 +99,6 @@ def _place(folder: str) -> str:
 
 
 def _label_stem(label: str) -> str:
-    """`cat` for `cat.xml`, and for the `cat.jpg.xml` that some tools write."""
-    name = stem(label)
+    """`cat` for the `cat.jpg.xml` that some tools write, and for Label Studio's `1a2b3c4d-cat.txt`."""
+    name = re.sub(r"^[0-9a-f]{8}(-|__)", "", stem(label))
     return stem(name) if is_image(name) else name

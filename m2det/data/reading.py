@@ -1,4 +1,4 @@
-"""Recognise a data set's format, and read it."""
+"""Reading a data set, a split of it or its truth, whatever the format."""
 
 import logging
 import os
@@ -6,9 +6,10 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from m2det.data import coco, label_files, voc, yolo, yolo_layout
+from m2det.data import coco, yolo
 from m2det.data.dataset import Dataset, Problem, Split
 from m2det.data.folder import Folder, by_parent, refusal
+from m2det.data.formats import read_folder
 from m2det.data.names import LABEL_FOLDERS, fold, split_called
 from m2det.data.repairs import build_split
 from m2det.data.splits import arrange
@@ -72,7 +73,7 @@ def _read_labels(given: str | Path, only: str | None = None, find_images: bool =
         raise refusal(given, "no such file or folder; give a data set's folder, its COCO JSON or its YOLO YAML")
     if path.is_dir():
         folder = Folder(path)
-        return folder, _read_folder(folder, only, find_images)
+        return folder, read_folder(folder, only, find_images)
     if path.suffix.lower() == ".json":
         folder = Folder(_home(path))
         return folder, coco.read(folder, [str(path)], find_images)
@@ -88,30 +89,6 @@ def _home(json: Path) -> Path:
     has_images = any(map(is_image, json.parent.iterdir())) or (json.parent / "images").is_dir()
     is_for_labels = any(word in fold(json.parent.name) for word in (*LABEL_FOLDERS, "json"))
     return json.parent.parent if is_for_labels and not has_images else json.parent
-
-
-def _read_folder(folder: Folder, only: str | None, find_images: bool) -> Stated:
-    """Of several formats in one folder, the one nearest the top is read; at a tie, YOLO's YAML, then COCO."""
-    found = {"YOLO": yolo_layout.find_config(folder), "COCO": coco.find(folder), "VOC": voc.find(folder)}
-    formats = sorted((name for name in found if found[name]), key=lambda name: folder.depth(found[name][0]))
-    for other in formats[1:]:
-        folder.note("unused label file", found[other][0], f"the {formats[0]} labels are read, not these {other} ones")
-    match formats[:1]:
-        case ["YOLO"]:
-            return yolo.read(folder, found["YOLO"][0])
-        case ["COCO"]:
-            wanted = [
-                path for path in found["COCO"] if only not in (None, "train") and coco.split_of(folder, path) == only
-            ]
-            return coco.read(folder, wanted or found["COCO"], find_images)
-        case ["VOC"]:
-            return voc.read(folder, found["VOC"])
-    if yolo_layout.has_labels(folder):
-        return yolo.read(folder, None)
-    if others := folder.ending(".json", ".xml", ".csv"):
-        label_files.check_syntax(others[0])
-        raise refusal(others[0], "not COCO, VOC or YOLO labels; export the labels in one of those formats")
-    raise refusal(folder.root, "no COCO JSON, VOC XML or YOLO TXT labels here; give a data set's folder")
 
 
 def _note_unlisted(folder: Folder, parts: list[Part]) -> None:

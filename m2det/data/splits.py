@@ -16,8 +16,7 @@ def arrange(folder: Folder, stated: Stated, need_images: bool = True) -> dict[st
     """Join the parts of each split, number what has no id, and hold out a validation split if there is none."""
     parts = _with_images(folder, stated.parts) if need_images else stated.parts
     if any(part.split == "train" for part in parts):
-        for entry in (entry for part in parts if part.split is None for entry in part.entries):
-            folder.note("image in no split", entry.source, "it is in none of train, val and test; left out")
+        _note_unsplit(folder, parts)
         parts = [part for part in parts if part.split]
 
     splits = {}
@@ -27,17 +26,32 @@ def arrange(folder: Folder, stated: Stated, need_images: bool = True) -> dict[st
             if not joined.labelled:
                 folder.note("no labels", folder.root, "the test split has no labels, so it cannot be scored here")
             elif not joined.has_boxes:
-                raise refusal(folder.root, f"the {name} split has no boxes; looked for labels in {joined.origin}")
+                orphans = (each.file for each in folder.problems if each.kind == "label file without an image")
+                example = next((f"; no image is named like {file}" for file in orphans), "")
+                cause = f"the {name} split has no boxes; looked for labels in {joined.origin}{example}"
+                raise refusal(folder.root, cause)
     if "train" in splits and "val" not in splits:
         splits |= _hold_out(folder, splits["train"])
     return {name: splits[name] for name in SPLITS if name in splits}
+
+
+def _note_unsplit(folder: Folder, parts: list[Part]) -> None:
+    used = {entry.path for part in parts if part.split for entry in part.entries}
+    for part in (part for part in parts if part.split is None):
+        left = [entry for entry in part.entries if entry.path not in used]
+        if not left:
+            folder.note("unused label file", part.origin, "the splits' own files label all of its images")
+        for entry in left:
+            cause = "it is in none of train, val and test; left out (if a `train` folder is only a class, rename it)"
+            folder.note("image in no split", entry.source, cause)
 
 
 def _with_images(folder: Folder, parts: list[Part]) -> list[Part]:
     """People often fetch all of COCO's labels but only one split's images."""
     if not any(part.has_images for part in parts):
         names = (f", such as {entry.name!r}" for part in parts for entry in part.entries)
-        raise refusal(folder.root, f"none of the labels' images is here{next(names, '')}; put them in this folder")
+        remedy = "put them in this folder, or give the one that holds both"
+        raise refusal(folder.root, f"none of the labels' images is here{next(names, '')}; {remedy}")
     for part in parts:
         if not part.has_images:
             cause = f"none of the {len(part.entries):,} images labelled in {folder.short(part.origin)} was found"

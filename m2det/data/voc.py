@@ -1,6 +1,7 @@
 """PASCAL VOC: an XML file per image, and perhaps lists of each split's images in `ImageSets/Main`."""
 
 import math
+import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -24,7 +25,7 @@ def find(folder: Folder) -> list[str]:
 
 def read(folder: Folder, files: list[str]) -> Stated:
     entries = _entries(folder, files)
-    lists = _lists(folder)
+    lists = _lists(folder, os.path.commonpath(files) + os.sep)
     listed = {home: _Index(entries, home) for home in {home for home, _ in lists}}
     groups = {(home, split): listed[home].named_in(folder, path) for (home, split), path in lists.items()}
     for (home, split), path in lists.items():
@@ -46,6 +47,10 @@ def read(folder: Folder, files: list[str]) -> Stated:
     ]
     names = sorted({row[0] for entry in entries for row in entry.rows})
     return Stated("voc", {name: id_ for id_, name in enumerate(names, start=1)}, parts)
+
+
+def has_objects(path: str) -> bool:
+    return any(_tag(child) == "object" for child in label_files.read_xml(path))
 
 
 def _is_annotation(path: str) -> bool:
@@ -125,13 +130,16 @@ def _text(fields: dict[str, Element], tag: str) -> str:
     return (fields[tag].text or "").strip() if tag in fields else ""
 
 
-def _lists(folder: Folder) -> dict[tuple[str, str | None], str]:
-    """The list for each split of each year's folder. `trainval.txt` serves only where there is no `train.txt`."""
+def _lists(folder: Folder, shared: str) -> dict[tuple[str, str | None], str]:
+    """The list for each split of each year's folder. `trainval.txt` serves only where there is no `train.txt`.
+
+    Outside `ImageSets`, a list must lie above all the XML files, whose paths begin with `shared`.
+    """
     lists: dict[tuple[str, str | None], str] = {}
     for path in sorted(folder.ending(".txt"), key=lambda path: ("trainval" in stem(path), -folder.depth(path))):
         match = re.fullmatch(r"(.*[/\\])imagesets([/\\]main)?", parent(path), re.IGNORECASE)
-        home = match[1] if match else path[: len(parent(path)) + 1] if folder.depth(path) == 0 else None
-        if home and (split := split_exactly(stem(path))):
+        home = match[1] if match else parent(path) + os.sep
+        if (match or shared.startswith(home)) and (split := split_exactly(stem(path))):
             lists.setdefault((home, split), path)
     return dict(sorted(lists.items()))
 

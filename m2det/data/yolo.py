@@ -19,10 +19,8 @@ _MOST_UNNAMED_CLASSES = 10_000
 
 def read(folder: Folder, config: str | None) -> Stated:
     layout = yolo_layout.read(folder, config)
-    rows = {
-        path: _read_rows(path, layout.names_for(path), layout.keypoints)
-        for path in dict.fromkeys(layout.pairs.values())
-    }
+    used = (layout.pairs[image] for images in layout.images.values() for image in images if image in layout.pairs)
+    rows = {path: _read_rows(path, layout.names_for(path), layout.keypoints) for path in dict.fromkeys(used)}
     _note_orphans(folder, layout)
 
     parts = []
@@ -56,7 +54,7 @@ def _note_orphans(folder: Folder, layout: Layout) -> None:
         if path in used or split_exactly(stem(path)) or stem(path).startswith(("readme", "classes", "license")):
             continue
         if parent(path) in places or LABEL_FOLDERS.intersection(fold(folder.short(parent(path))).split("/")):
-            folder.note("label file without an image", path, "no image of the data set has its name; left out")
+            folder.note("label file without an image", path, "no image in any split has its name; left out")
 
 
 def _read_rows(path: str, names: Names | None, keypoints: bool) -> list[Row]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from m2det.data import label_files
 from m2det.data.folder import Folder, files_below, parent, refusal
+from m2det.data.image_lists import images_in, listed_splits
 from m2det.data.label_files import class_name, quote
 from m2det.data.moved_paths import Resolver
 from m2det.data.names import IMAGE_FOLDERS, LABEL_FOLDERS, fold, split_exactly, stem
@@ -57,19 +58,27 @@ def find_config(folder: Folder) -> list[str]:
 
 def has_labels(folder: Folder) -> bool:
     """Whether text files lie about as YOLO's do, for a data set without a YAML."""
+    return bool(named_like_images(folder)) or any(map(_is_name_file, folder.ending(".txt", ".names")))
+
+
+def named_like_images(folder: Folder) -> list[str]:
     stems = set(map(stem, folder.images))
-    return any(stem(path) in stems or _is_name_file(path) for path in folder.ending(".txt", ".names"))
+    return [path for path in folder.ending(".txt") if stem(path) in stems]
 
 
 def read(folder: Folder, config: str | None) -> Layout:
     settings = _settings(config) if config else {}
     names = _configured_names(folder, config, settings) if config else []
     images = _configured_images(folder, config, settings) if config else {}
-    images = images or _listed_images(folder)
     if images:
-        everything = list(dict.fromkeys(image for found in images.values() for image in found))
-        texts = _texts_near(everything)
-        pairs = pair(folder, everything, texts)
+        texts = _texts_near(_joined(images))
+        pairs = pair(folder, _joined(images), texts)
+    elif images := listed_splits(folder):
+        listed = dict.fromkeys(_joined(images))
+        texts = list(dict.fromkeys([*folder.ending(".txt"), *_texts_near([*listed])]))
+        pairs = pair(folder, [*(listed | dict.fromkeys(folder.images))], texts)
+        for image in (image for image in pairs if image not in listed):
+            folder.note("unlisted image", image, "it has labels, but no split's list names it; left out")
     else:
         texts = folder.ending(".txt")
         pairs = pair(folder, folder.images, texts)
@@ -80,6 +89,10 @@ def read(folder: Folder, config: str | None) -> Layout:
         files = [path for path in folder.ending(*_NAME_FILES) if _is_name_file(path) and path not in labels]
         names = [found for path in files if (found := _listed_names(path)).by_id]
     return Layout(names, images, texts, pairs, keypoints="kpt_shape" in settings)
+
+
+def _joined(images: dict[str | None, list[str]]) -> list[str]:
+    return list(dict.fromkeys(image for found in images.values() for image in found))
 
 
 def _is_config(path: str) -> bool:
@@ -149,31 +162,13 @@ def _configured_images(folder: Folder, config: str, settings: dict[str, Any]) ->
     return {split: list(dict.fromkeys(found)) for split, found in images.items()}
 
 
-def _listed_images(folder: Folder) -> dict[str | None, list[str]]:
-    """The images in Darknet's `train.txt` and `valid.txt`."""
-    resolver = Resolver(str(folder.root))
-    images: dict[str | None, list[str]] = {}
-    for path in folder.ending(".txt"):
-        split = split_exactly(stem(path)) if folder.depth(path) == 0 else None
-        if split and not images.get(split) and is_image(label_files.read_text(path).strip()):
-            images[split] = _images_at(folder, resolver, path)
-    return {split: found for split, found in images.items() if found} if images.get("train") else {}
-
-
 def _images_at(folder: Folder, resolver: Resolver, place: str | None) -> list[str]:
     """The images in a folder, or named in a text file."""
     if place is None or is_image(place):
         return [place] if place else []
     if Path(place).is_dir():
         return list(filter(is_image, files_below(place)))
-    images = []
-    beside = Resolver(parent(place))
-    for line in filter(None, map(str.strip, label_files.read_text(place).splitlines())):
-        if is_image(line) and (image := beside.find_file(line) or resolver.find_file(line)):
-            images.append(image)
-        else:
-            folder.note("missing image", place, f"it lists {quote(line)}, which was not found; left out")
-    return list(dict.fromkeys(images))
+    return images_in(folder, resolver, place)
 
 
 def _texts_near(images: list[str]) -> list[str]:

@@ -9,9 +9,12 @@ from m2det.model.weights import Model
 def transfer(source: Model, target: Model) -> float:
     """Copy every tensor that fits, and of the class layers, the rows of classes with the same name.
 
+    A head is fitted to the maps of its neck, so from a network with another kind of neck only the backbone is taken.
     Returns the share of the target's values that lay in a tensor which the source could fill.
     """
     old, new = source.network.state_dict(), target.network.state_dict()
+    if source.description.network.neck != target.description.network.neck:
+        old = {key: tensor for key, tensor in old.items() if key.startswith("backbone.")}
     old_rows, new_rows = (model.network.head.class_rows(model.description.classes) for model in (source, target))
     filled = 0
     for key, tensor in new.items():

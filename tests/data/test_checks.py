@@ -73,7 +73,7 @@ def test_damage_that_only_decoding_shows_is_reported(tmp_path):
     write(tmp_path, labelled("val/a", scene(0)) | {"val/b.xml": voc(size=(200, 160))})
     scene(1).save(tmp_path / "val/b.bmp")
     write(tmp_path, {"val/b.bmp": (tmp_path / "val/b.bmp").read_bytes()[:5000]})
-    assert kinds(audit(read_dataset(tmp_path))) == ["unreadable image"]
+    assert kinds(audit(read_dataset(tmp_path))) == ["no training split", "unreadable image"]
 
 
 def test_aquariums_shared_clips_are_reported(real_data):

@@ -4,13 +4,14 @@ import pytest
 
 from m2det.data.reading import read_dataset, read_split, read_truth
 from m2det.errors import InputError
-from tests.data.sets import BOX, YOLO_ROW, coco, everything, kinds, objects, voc, write
+from tests.data.sets import BOX, YOLO_ROW, coco, everything, jpeg, kinds, objects, voc, write
 
 ROW, XML, NAMES = YOLO_ROW, voc(), "names: [cat]\n"
 NO_BOXES = {"images": [{"id": 9, "file_name": "c.jpg"}], "categories": [{"id": 1, "name": "cat"}]}
 BY_KIND = {"images/train/a.jpg": ..., "images/val/b.jpg": ..., "labels/train/a.txt": ROW, "labels/val/b.txt": ROW}
 BY_SPLIT = {"train/images/a.jpg": ..., "valid/images/b.jpg": ..., "train/labels/a.txt": ROW, "valid/labels/b.txt": ROW}
 DEVKIT = {"JPEGImages/a.jpg": ..., "JPEGImages/b.jpg": ..., "Annotations/a.xml": XML, "Annotations/b.xml": XML}
+DARKNET = {"obj/a.jpg": ..., "obj/b.jpg": ..., "obj/a.txt": ROW, "obj/b.txt": ROW, "obj.names": "cat"}
 
 
 def inside(folder, files):
@@ -99,9 +100,34 @@ WITH_SPLITS = {
         **inside("obj_valid_data", {"b.jpg": ..., "b.txt": ROW}),
     },
     "yolo only classes": {**BY_KIND, "classes.txt": "\ufeffcat\r\n\r\n"},
+    "yolo darknet one folder down": inside("data", DARKNET | {"train.txt": "data/obj/a.jpg", "valid.txt": "obj/b.jpg"}),
+    "yolo darknet with named lists": DARKNET | {"pets_train.txt": "obj/a.jpg", "pets_val.txt": "obj/b.jpg"},
+    "yolo darknet that validates on test.txt": DARKNET
+    | {
+        "train.txt": "obj/a.jpg",
+        "test.txt": "obj/b.jpg",
+        "obj.data": "train = train.txt\rvalid=data/test.txt\r",
+    },
+    "yolo lists of images that were added later": DARKNET | {"train.txt": "old/a.PNG", "val.txt": "old/b.PNG"},
+    "voc loose lists one folder down": inside("archive", DEVKIT | {"train.txt": "a", "val.txt": "b"}),
+    **{
+        f"voc in a folder called {wrapper}": inside(f"{wrapper}/set_train", {"a.jpg": ..., "a.xml": XML})
+        | inside(f"{wrapper}/set_val/freight_train", {"b.jpg": ..., "b.xml": XML})
+        for wrapper in ("Training Data", "pets_train_val", "covid-test-strips")
+    },
 }
 
 WITHOUT_SPLITS = {
+    "yolo label studio with the original images": {
+        **inside("images", {"a.jpg": ..., "b.jpg": ...}),
+        **inside("labels", {"1a2b3c4d-a.txt": ROW, "00ff00ff__b.txt": ROW}),
+        "classes.txt": "cat",
+    },
+    "yolo with somebody's notes": DARKNET | {"blurred_train_images.txt": "obj/a.jpg"},
+    "yolo with ultralytics' output": DARKNET
+    | inside("runs/detect", {"train/batch.jpg": ..., "predict/a.jpg": ..., "predict/labels/a.txt": ROW * 2}),
+    "voc with captions": DEVKIT | {"JPEGImages/a.txt": "1 cat", "JPEGImages/b.txt": "A cat."},
+    "voc also converted to yolo": DEVKIT | {"labels/a.txt": ROW, "labels/b.txt": ROW},
     "coco label studio": {
         "result.json": coco("images\\a.jpg", "/data/upload/1/b.jpg"),
         "images/a.jpg": ...,
@@ -218,6 +244,44 @@ def test_namesakes_in_other_folders_do_not_stand_in_for_what_is_missing(tmp_path
     assert read_dataset(tmp_path / "d").split("val").image_ids.tolist() == [1]
 
 
+@pytest.mark.parametrize("labels", [{"val.json": coco("a.jpg")}, {"done/a.xml": XML}, {"done/a.txt": ROW}])
+def test_a_drawn_copy_never_stands_in_for_its_photo(tmp_path, labels):
+    files = labels | {"drawn/a.jpg": jpeg() + b"boxes"}
+    (split,) = read_dataset(write(tmp_path / "plain", files | {"images/a.jpg": ...})).splits.values()
+    assert split.path(0).parent.name == "images" and len(split) == len(split.boxes) == 1
+    with pytest.raises(InputError, match=r"fits both drawn/a\.jpg and photos/a\.jpg"):
+        read_dataset(write(tmp_path / "unclear", files | {"photos/a.jpg": ...}))
+
+
+def test_coco_takes_the_image_that_is_spelled_as_written(tmp_path):
+    files = {"val.json": coco("images/a.jpg"), "images/a.jpg": ..., "drawn/images/a.jpg": jpeg() + b"boxes"}
+    assert read_dataset(write(tmp_path, files)).split("val").path(0) == tmp_path / "images/a.jpg"
+
+
+def test_frames_of_one_name_get_their_own_clips_labels(tmp_path):
+    labels = {"labels/one/0.txt": ROW, "labels/two/0.txt": ROW * 2, "classes.txt": "cat"}
+    train = read_dataset(write(tmp_path, labels | {"frames/one/0.jpg": ..., "frames/two/0.jpg": ...})).split("train")
+    assert {train.path(n).parent.name: len(train.objects(n)[0]) for n in range(2)} == {"one": 1, "two": 2}
+
+
+def test_a_few_old_xml_files_do_not_hide_yolos_labels(tmp_path):
+    dataset = read_dataset(write(tmp_path, DARKNET | {"old/a.xml": XML}))
+    assert (dataset.format, everything(dataset), kinds(dataset.problems)) == ("yolo", A | B, ["unused label file"])
+
+
+def test_what_the_splits_leave_out_is_named_for_what_it_is(tmp_path):
+    listed = DARKNET | {"train.txt": "obj/a.jpg"}
+    assert kinds(read_dataset(write(tmp_path / "y", listed)).problems) == ["unlisted image"]
+    whole = {"train.json": coco("a.jpg"), "val.json": coco("b.jpg"), "all.json": coco("a.jpg", "b.jpg")}
+    dataset = read_dataset(write(tmp_path / "c", whole | {"a.jpg": ..., "b.jpg": ...}))
+    assert [(problem.kind, problem.file) for problem in dataset.problems] == [("unused label file", "all.json")]
+
+
+def test_a_data_set_with_no_training_split_says_why(tmp_path):
+    with pytest.raises(InputError, match="make it all test; to train on it"):
+        read_dataset(write(tmp_path, {"covid-test-strips.json": coco("a.jpg"), "a.jpg": ...})).split("train")
+
+
 def test_each_labelimg_folder_keeps_its_own_class_order(tmp_path):
     train = {"a.jpg": ..., "a.txt": ROW, "classes.txt": "cat\ndog"}
     write(tmp_path, inside("train", train) | inside("val", {"b.jpg": ..., "b.txt": ROW, "classes.txt": "dog\ncat"}))
@@ -243,6 +307,8 @@ def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
         ({"results.json": [{"image_id": 1}]}, "results.json", "not COCO labels"),
         ({"val.json": coco("a.jpg")}, "", "none of the labels' images is here, such as 'a.jpg'"),
         ({"new.json": coco("a.jpg"), "old.json": coco("a.jpg"), "a.jpg": ...}, "", "give the one file to use"),
+        (DEVKIT | {"JPEGImages/c.jpg": ..., "JPEGImages/c.txt": ROW}, "", "only YOLO labels, such as JPEGImages/c.txt"),
+        ({"images/a.jpg": ..., "labels/x.txt": ROW, "classes.txt": "cat"}, "", "no image is named like labels/x.txt"),
         ({"one.yaml": NAMES, "two.yaml": NAMES}, "", "one.yaml and two.yaml"),
     ],
 )

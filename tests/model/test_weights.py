@@ -87,6 +87,15 @@ def test_a_start_from_the_other_objective_keeps_all_but_the_class_layer():
     assert torch.equal(logit_biases, before)
 
 
+@pytest.mark.parametrize("neck", ["ssd", "fpn", "pan", "reconfig"])
+def test_a_start_from_another_neck_takes_the_backbone_alone(neck):
+    source, target = tiny.model(), tiny.model(seed=1, neck=neck)
+    before = {key: tensor.clone() for key, tensor in target.network.state_dict().items()}
+    transfer(source, target)
+    expected = before | source.network.backbone.state_dict(prefix="backbone.")
+    torch.testing.assert_close(dict(target.network.state_dict()), expected)
+
+
 def test_the_released_checkpoint_gives_the_authors_outputs(real_data, tmp_path):
     folder, path = real_data / "reference", tmp_path / "m2det512_vgg.pth"
     weights = runpy.run_path(str(folder / "formula.py"))["state_dict"]()
