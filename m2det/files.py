@@ -16,12 +16,24 @@ def atomic(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".partial-{path.name}")
     try:
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
+        with blaming(path):
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Put `path` in the errors of writing it. The system's error for a full disk names no file."""
+    try:
+        yield
+    except OSError as error:
+        if error.strerror:
+            error.filename = os.fspath(path)
+        raise
 
 
 def write_text(path: Path, text: str) -> None:
@@ -36,11 +48,11 @@ def unused(path: Path) -> Path:
     return next(candidate for candidate in itertools.chain([path], numbered) if not os.path.lexists(candidate))
 
 
-def writable(out: str | Path) -> Path:
+def writable(out: str | os.PathLike[str]) -> Path:
     """`--out`, once it is proved to take files, before any long work is done for it. Nothing is left behind."""
     out = Path(out)
-    nearest = next(folder for folder in (out, *out.parents) if folder.exists())
-    if not nearest.is_dir():
+    nearest = next(folder for folder in (out, *out.parents) if os.path.lexists(folder))
+    if nearest.is_file():
         raise InputError(f"{nearest}: is a file; give --out a folder that you can write in")
     try:
         tempfile.TemporaryFile(dir=nearest).close()

@@ -4,10 +4,12 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
-from m2det.errors import InputError
+from m2det.cli.interrupts import sparing_imports
+from m2det.errors import InputError, explained
 from m2det.version import VERSION
 
 COMMANDS = {
@@ -31,13 +33,13 @@ USAGE = "\n".join(
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return the exit status."""
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
-    if name in ("-h", "--help", "--version"):
-        print(f"m2det {VERSION}" if name == "--version" else USAGE)
-        return 0
     return plainly(lambda: _run(name, arguments))
 
 
 def _run(name: str, arguments: Sequence[str]) -> int | None:
+    if name in ("-h", "--help", "--version"):
+        print(f"m2det {VERSION}" if name == "--version" else USAGE)
+        return 0
     if name not in COMMANDS:
         raise InputError(f"no command {name!r}; choose from {', '.join(COMMANDS)}")
     from m2det.cli.parsing import parse
@@ -52,14 +54,29 @@ def plainly(work: Callable[[], int | None]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may hold what the terminal's encoding does not
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return work() or 0
-    except BrokenPipeError:
-        # The reader of our output has left, as `head` does. Python flushes once more on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        with sparing_imports(), _flushing():
+            return work() or 0
+    except BrokenPipeError:  # the reader of our output has left, as `head` does
         return 141
-    except (InputError, OSError) as error:
-        print(f"m2det: {' '.join(str(error).splitlines())}", file=sys.stderr)
-        return 2
+    except OSError as error:
+        message, status = f"{error.filename}: {explained(error)}" if error.filename else explained(error), 2
+    except InputError as error:
+        message, status = str(error), 2
     except KeyboardInterrupt:
-        print("m2det: interrupted", file=sys.stderr)
-        return 130
+        message, status = "interrupted", 130
+    print(f"m2det: {' '.join(message.splitlines())}", file=sys.stderr)
+    return status
+
+
+@contextmanager
+def _flushing() -> Iterator[None]:
+    """Meet a fault of standard output here, and not as Python exits."""
+    try:
+        yield
+    finally:
+        try:
+            print(end="", flush=True)
+        except OSError as error:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more on exit
+            error.filename = "standard output"
+            raise

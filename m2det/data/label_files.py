@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import yaml
 
 from m2det.data.folder import refusal
+from m2det.errors import explained
 
 MAX_LABEL_BYTES = 16 << 20
 MAX_JSON_BYTES = 4 << 30
@@ -39,7 +40,7 @@ def read_bytes(path: str, limit: int = MAX_LABEL_BYTES, count: int = -1) -> byte
             file.seek(0)
             return file.read(count)
     except OSError as error:
-        raise refusal(path, f"{(error.strerror or 'cannot be read').lower()}; check the file") from error
+        raise refusal(path, explained(error)) from error
 
 
 def read_text(path: str, limit: int = MAX_LABEL_BYTES) -> str:

@@ -1,5 +1,6 @@
 """Detections written as a data set, to correct in a labelling tool and then train on."""
 
+import io
 import itertools
 import json
 import os
@@ -49,6 +50,8 @@ class LabelWriter(ABC):
     def __exit__(self, *_: object) -> None:
         if self.count:
             self._finish()
+        else:  # an empty folder would keep the same command from being run again
+            shutil.rmtree(self.folder / "images", ignore_errors=True)
 
     def add(self, name: str, image: Path | NDArray[np.uint8], size: tuple[int, int], found: Detections) -> Path:
         """Store an image file or an RGB array, of this upright width and height, and return where it went."""
@@ -61,7 +64,9 @@ class LabelWriter(ABC):
             if isinstance(image, Path):
                 shutil.copyfile(image, scratch)
             else:
-                Image.fromarray(image).save(scratch, "JPEG", quality=95)
+                encoded = io.BytesIO()  # given a file, Pillow does not notice a short write
+                Image.fromarray(image).save(encoded, "JPEG", quality=95)
+                scratch.write_bytes(encoded.getbuffer())
 
         corners = found.boxes.astype(float).clip(0, size * 2)
         xywh = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])

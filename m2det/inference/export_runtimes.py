@@ -30,14 +30,20 @@ PRODUCER = "m2det"
 def export_format(path: Path) -> Format | None:
     """Which kind of export `path` is, if any. One of our ONNX files is known under any name."""
     if path.is_dir():
-        return "openvino" if (path / OPENVINO_FILE).exists() else None
+        return "openvino" if _graph(path).exists() else None
     if not path.is_file():
         return None
     with path.open("rb") as file:
-        producer = file.read(4 + len(PRODUCER))[4:]  # it follows the IR version, a tag and a length
-    if producer == PRODUCER.encode() or path.suffix.lower() == ".onnx":
+        start, suffix = file.read(256), path.suffix.lower()
+    if start.startswith(PRODUCER.encode(), 4) or suffix == ".onnx":  # it follows the IR version, a tag and a length
         return "onnx"
-    return "openvino" if path.suffix.lower() == ".xml" else None
+    is_graph, is_its_weights = suffix == ".xml" and b"<net" in start, suffix == ".bin" and _graph(path).exists()
+    return "openvino" if is_graph or is_its_weights else None
+
+
+def _graph(path: Path) -> Path:
+    """The XML file of an OpenVINO export that is given by its folder or by either of its files."""
+    return path / OPENVINO_FILE if path.is_dir() else path.with_suffix(".xml")
 
 
 class ExportRuntime(ABC):
@@ -110,7 +116,7 @@ class OpenVinoRuntime(ExportRuntime):
             "ENABLE_CPU_PINNING": False,  # images are decoded and drawn on the same cores
         }
         try:
-            graph = core.read_model(path / OPENVINO_FILE if path.is_dir() else path)
+            graph = core.read_model(_graph(path))
             self._request = core.compile_model(graph, "CPU", settings).create_infer_request()
         except RuntimeError as error:
             raise InputError(

@@ -1,5 +1,6 @@
 """From a network to an ONNX file or an OpenVINO folder that describes itself."""
 
+import errno
 import io
 from collections.abc import Sequence
 from pathlib import Path
@@ -91,4 +92,4 @@ def _write_openvino(path: Path, proto: "onnx.ModelProto", metadata: dict[str, st
     try:
         openvino.save_model(graph, path / OPENVINO_FILE, compress_to_fp16=False)
     except RuntimeError as error:
-        raise OSError("OpenVINO could not write the model; see that the disk has room") from error
+        raise OSError(errno.ENOSPC, "the model could not be written") from error

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from m2det.errors import InputError
+from m2det.errors import InputError, explained
 from m2det.media import jpeg
 
 MAX_PIXELS = 250_000_000
@@ -35,6 +35,7 @@ TURNS = {
 # With a colour flag beside them, these three only set the scale.
 _SCALES = {8: cv2.IMREAD_REDUCED_GRAYSCALE_8, 4: cv2.IMREAD_REDUCED_GRAYSCALE_4, 2: cv2.IMREAD_REDUCED_GRAYSCALE_2}
 _COLOUR = getattr(cv2, "IMREAD_COLOR_RGB", cv2.IMREAD_COLOR)  # Before OpenCV 4.11 there is only BGR.
+_SYSTEM_FOLDERS = ("__MACOSX", "lost+found", "System Volume Information", "$RECYCLE.BIN")
 _PILLOW_LIMIT = threading.Lock()
 _PNG_END = b"IEND\xaeB`\x82"
 
@@ -120,11 +121,15 @@ def walk(folder: str | Path, above: frozenset[str] = frozenset()) -> Iterator[tu
     real = os.path.realpath(folder)
     if real in above:
         return
-    _, folders, files = next(os.walk(folder), ("", [], []))
+    _, folders, files = next(os.walk(folder, onerror=_refuse))
     yield os.fspath(folder), sorted(name for name in files if not name.startswith("."))
     for name in sorted(folders):
-        if not name.startswith(".") and name != "__MACOSX":
+        if not name.startswith(".") and name not in _SYSTEM_FOLDERS:
             yield from walk(Path(folder, name), above | {real})
+
+
+def _refuse(error: OSError) -> None:
+    raise InputError(f"{error.filename}: {explained(error)}")
 
 
 @contextmanager
@@ -136,7 +141,7 @@ def _naming(path: str | Path) -> Iterator[None]:
         raise
     except Exception as error:  # On damaged data, Pillow's plugins raise nearly every built-in type.
         if isinstance(error, OSError) and error.strerror:
-            raise UnreadableImage(path, f"{error.strerror.lower()}; check the path") from error
+            raise UnreadableImage(path, explained(error)) from error
         raise UnreadableImage(path, "the image is cut short or damaged; replace or remove it") from error
 
 

@@ -54,8 +54,12 @@ class Recorder:
     def close(self) -> None:
         if self._output:
             (container, stream), self._output = self._output, None
-            with container:
-                container.mux(stream.encode(None))
+            try:
+                with container:
+                    container.mux(stream.encode(None))
+            finally:
+                if not self.path.stat().st_size:  # the disk was full from the start
+                    self.path.unlink()
 
     def _open(
         self, width: int, height: int, duration: float, pixel_aspect: Fraction | int

@@ -12,7 +12,7 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from m2det.errors import InputError
+from m2det.errors import InputError, explained
 from m2det.media.overlap import SPARE_THREADS
 from m2det.media.sources import Source
 
@@ -95,6 +95,8 @@ def open_container(source: Source) -> InputContainer:
         else:
             container = av.open(Path(source.location), "r")
     except av.FFmpegError as error:
+        if isinstance(error, PermissionError) and not is_url:
+            raise InputError(f"{source.name}: {explained(error)}") from None
         # The error's own text holds the whole URL.
         raise InputError(f"{source.name}: cannot be opened ({error.strerror}); {remedy}") from None
     # FFmpeg offers a text file as a video of a terminal.

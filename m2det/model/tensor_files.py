@@ -15,7 +15,7 @@ PICKLE_SUFFIXES = (".pth", ".pt", ".bin")
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     """The tensors and the metadata of a safetensors file, or of a state dict that PyTorch saved."""
     if not path.is_file():
-        raise InputError(f"{path}: no such weights file")
+        raise InputError(f"{path}: no such weights file; check the path")
     if path.suffix.lower() in PICKLE_SUFFIXES:
         tensors = read_pickle(path)
         if not isinstance(tensors, dict) or not all(isinstance(value, Tensor) for value in tensors.values()):
@@ -25,7 +25,9 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         with safe_open(path, "pt") as file:
             return {key: file.get_tensor(key) for key in file.keys()}, file.metadata() or {}  # noqa: SIM118
     except SafetensorError as error:
-        raise InputError(f"{path}: truncated, or not a safetensors file ({error}); copy it again") from None
+        if path.suffix.lower() == ".safetensors":
+            raise InputError(f"{path}: truncated, or not a safetensors file ({error}); copy it again") from None
+        raise InputError(f"{path}: not weights; give a .safetensors or .pth file, or an export") from None
 
 
 def read_pickle(path: Path) -> object:

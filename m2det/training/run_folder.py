@@ -106,6 +106,8 @@ def read_config(path: Path) -> tuple[Config, dict[str, Any]]:
         values = json.loads(path.read_bytes())
         data = dict(values.pop("data", {}))
         values.pop("versions", None)
-    except (ValueError, AttributeError, TypeError) as error:
-        raise InputError(f"{path}: not a run's config.json ({error})") from None
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}: not a run's config.json ({error}); correct it") from None
+    except (ValueError, AttributeError, TypeError):
+        raise InputError(f"{path}: not a run's config.json; give the one in a run's folder") from None
     return parse(Config, values, path), data

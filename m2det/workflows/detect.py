@@ -2,12 +2,11 @@
 
 import itertools
 import logging
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from time import monotonic
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -195,34 +194,35 @@ class _Job:
                 name = f"{source.output.stem}-{frame.index:06d}.jpg"
                 self.labels.add(name, frame.image, _size(frame), frame.detections)
 
-        with ExitStack() as stack:
-            if recorder:
-                stack.callback(recorder.close)
-            progress = stack.enter_context(tqdm(frames, total=total, unit="frame", leave=False, disable=None))
-            reported = stack.enter_context(closing(self._report_frames(source, progress, path, is_live=is_live)))
-            deque(overlapped(save, reported, depth=self.detector.batch_size + 1), maxlen=0)
+        summary = output.Summary()
+        try:
+            with (
+                closing(recorder) if recorder else nullcontext(),
+                tqdm(frames, total=total, unit="frame", leave=False, disable=None) as progress,
+            ):
+                reported = self._report_frames(source, progress, summary, is_live=is_live)
+                deque(overlapped(save, reported, depth=self.detector.batch_size + 1), maxlen=0)
+        except OSError:
+            summary.frames = 0  # they were not all saved
+            raise
+        finally:
+            if summary.frames and not self.as_json:
+                output.say(f"{source.name}: {summary}" + (f" -> {path}" if path else ""))
 
     def _report_frames(
-        self, source: Source, frames: Iterable[Frame], saved: Path | None, *, is_live: bool
-    ) -> Generator[Frame, None, None]:
-        """Print and show each frame as it passes, and sum them up however they end."""
-        count, began, most = 0, monotonic(), Counter[str]()
-        try:
-            for frame in frames:
-                count, most = count + 1, most | Counter(frame.detections.names)
-                if self.as_json:
-                    output.say(output.json_line(source.name, _size(frame), frame.detections, frame.index, frame.time))
-                if self.window:
-                    due = 0 if is_live else began + frame.time  # a file plays no faster than it was filmed
-                    self.window.show_frame(draw(frame.image, frame.detections), source.name, not_before=due)
-                yield frame
-                if self.is_closed():
-                    break
-        finally:
-            if count and not self.as_json:
-                found = f"up to {output.tally(most)} in a frame" if most else output.tally(most)
-                line = f"{source.name}: {count} frames, {count / max(monotonic() - began, 1e-3):.1f} a second; {found}"
-                output.say(f"{line} -> {saved}" if saved else line)
+        self, source: Source, frames: Iterable[Frame], summary: output.Summary, *, is_live: bool
+    ) -> Iterator[Frame]:
+        """Count, print and show each frame as it passes."""
+        for frame in frames:
+            summary.add(frame.detections.names)
+            if self.as_json:
+                output.say(output.json_line(source.name, _size(frame), frame.detections, frame.index, frame.time))
+            if self.window:
+                due = 0 if is_live else summary.began + frame.time  # a file plays no faster than it was filmed
+                self.window.show_frame(draw(frame.image, frame.detections), source.name, not_before=due)
+            yield frame
+            if self.is_closed():
+                break
 
     def _skip(self, error: InputError) -> None:
         self.failures += 1

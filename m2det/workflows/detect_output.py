@@ -5,7 +5,9 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
+from time import monotonic
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +15,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from m2det.boxes.detections import Detections
-from m2det.files import unused
+from m2det.files import blaming, unused
 
 FORMATS = {".png": "PNG", ".webp": "WEBP", ".bmp": "BMP", ".tif": "TIFF", ".tiff": "TIFF"}
 FORMATS |= {".jpg": "JPEG", ".jpeg": "JPEG"}
@@ -43,6 +45,22 @@ def tally(names: Iterable[str] | Counter[str]) -> str:
     return ", ".join(f"{count} {name}" for name, count in Counter(names).most_common()) or "nothing found"
 
 
+@dataclass
+class Summary:
+    """What a video's frames have held so far."""
+
+    frames: int = 0
+    most: Counter[str] = field(default_factory=Counter)
+    began: float = field(default_factory=monotonic)
+
+    def add(self, names: Iterable[str]) -> None:
+        self.frames, self.most = self.frames + 1, self.most | Counter(names)
+
+    def __str__(self) -> str:
+        found = f"up to {tally(self.most)} in a frame" if self.most else tally(self.most)
+        return f"{self.frames} frames, {self.frames / max(monotonic() - self.began, 1e-3):.1f} a second; {found}"
+
+
 def picture_name(source: Path) -> Path:
     """The source's own name where its format can be written, else that of a JPEG."""
     return source if source.suffix.lower() in FORMATS else source.with_suffix(".jpg")
@@ -62,7 +80,8 @@ def write_new(path: Path, data: bytes) -> Path:
     path = unused(path)
     path.touch(exist_ok=False)
     try:
-        path.write_bytes(data)
+        with blaming(path):
+            path.write_bytes(data)
     except BaseException:
         path.unlink()
         raise

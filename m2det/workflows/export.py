@@ -20,7 +20,7 @@ from m2det.errors import InputError
 from m2det.evaluation.caveats import unmatched_classes
 from m2det.evaluation.judging import judge
 from m2det.evaluation.results import match_classes
-from m2det.files import writable
+from m2det.files import blaming, writable
 from m2det.inference.detector import Detector
 from m2det.inference.export_runtimes import RUNTIMES, Format
 from m2det.inference.exporting import prepare_libraries, write_export
@@ -120,7 +120,7 @@ def _refuse_to_overwrite(out: Path) -> None:
 def _staged(out: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or a folder, and move it to `out` once it is whole and on the disk."""
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=out.parent) as folder:
+    with blaming(out), tempfile.TemporaryDirectory(prefix=".partial-", dir=out.parent) as folder:
         scratch = Path(folder, out.name)
         scratch.touch()  # a name that this disk refuses fails now, not after the work
         scratch.unlink()

@@ -17,7 +17,7 @@ from m2det.data.loading import WORKER_DIED
 from m2det.data.reading import read_dataset
 from m2det.errors import InputError
 from m2det.extras import require
-from m2det.files import unused
+from m2det.files import unused, writable
 from m2det.model.hardware import Hardware
 from m2det.training.launching import launch
 from m2det.training.loop import Run
@@ -65,7 +65,7 @@ def train(
     hardware = Hardware.choose(device, precision)
     _check_gpus(gpus, hardware, device)
     with join(hardware) as team, _quiet_unless(team.leads), ExitStack() as lock:
-        folder = team.lead(lambda: RunFolder(Path(out) if out else _default_folder(Path(data), resume)))
+        folder = team.lead(lambda: RunFolder(writable(out or _default_folder(Path(data), resume))))
         stored = team.lead(lambda: _stored(folder, resume))
         asked = team.lead(lambda: request.continuing(stored[0], folder.path) if stored else request.resolve())
         _check_runnable(asked, max(gpus, team.size), hardware)  # before the data, so that a wrong flag fails at once
