@@ -1,6 +1,7 @@
 """Text files that list a split's images, as Darknet's `train.txt` does."""
 
 import re
+import sys
 from collections import defaultdict
 
 from m2det.data import label_files
@@ -16,7 +17,7 @@ def listed_splits(folder: Folder) -> dict[str | None, list[str]]:
     lists: dict[tuple[str, str], str] = {}
     for path in sorted(folder.ending(".txt"), key=lambda path: not split_exactly(stem(path))):
         split = None if stem(path) in stems else roles.get(stem(path)) or split_called(stem(path))
-        if not split or not is_image(label_files.read_text(path).strip()):
+        if not split or not any(is_image(line.strip()) for line in _first_lines(path)):
             continue
         if (used := lists.setdefault((parent(path), split), path)) != path:
             folder.note("unused label file", path, f"the {split} split is read from {folder.short(used)}")
@@ -45,7 +46,11 @@ def images_in(folder: Folder, resolver: Resolver, path: str) -> list[str]:
 
 def _darknet_roles(folder: Folder) -> dict[str, str | None]:
     """The split of each list that an `obj.data` names. Darknet's own guides validate on `test.txt`."""
-    texts = (label_files.read_start(path, label_files.MAX_JSON_BYTES) for path in folder.ending(".data"))
-    lines = (re.match(r"\s*(train|valid)\s*=([^#]+)", line) for text in texts for line in text.splitlines())
-    named = [line.groups() for line in lines if line]
+    lines = (line for path in folder.ending(".data") for line in _first_lines(path))
+    named = [match.groups() for line in lines if (match := re.match(r"\s*(train|valid)\s*=([^#]+)", line))]
     return {stem(path.strip()): split_called(key) for key, path in sorted(named, reverse=True)}  # `train` wins a tie
+
+
+def _first_lines(path: str) -> list[str]:
+    """Of a file that may be anything, such as a long log, and so is refused for neither its size nor its encoding."""
+    return label_files.read_start(path, sys.maxsize).strip().splitlines()[:20]

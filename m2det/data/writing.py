@@ -8,6 +8,7 @@ import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -51,7 +52,8 @@ class LabelWriter(ABC):
         if self.count:
             self._finish()
         else:  # an empty folder would keep the same command from being run again
-            shutil.rmtree(self.folder / "images", ignore_errors=True)
+            with suppress(OSError):
+                (self.folder / "images").rmdir()
 
     def add(self, name: str, image: Path | NDArray[np.uint8], size: tuple[int, int], found: Detections) -> Path:
         """Store an image file or an RGB array, of this upright width and height, and return where it went."""

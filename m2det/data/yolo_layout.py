@@ -74,11 +74,14 @@ def read(folder: Folder, config: str | None) -> Layout:
         texts = _texts_near(_joined(images))
         pairs = pair(folder, _joined(images), texts)
     elif images := listed_splits(folder):
-        listed = dict.fromkeys(_joined(images))
+        listed, with_lists = dict.fromkeys(_joined(images)), {None, *images}
         texts = list(dict.fromkeys([*folder.ending(".txt"), *_texts_near([*listed])]))
         pairs = pair(folder, [*(listed | dict.fromkeys(folder.images))], texts)
         for image in (image for image in pairs if image not in listed):
-            folder.note("unlisted image", image, "it has labels, but no split's list names it; left out")
+            if folder.split_of(image) in with_lists:
+                folder.note("unlisted image", image, "it has labels, but no split's list names it; left out")
+            else:
+                images.setdefault(folder.split_of(image), []).append(image)
     else:
         texts = folder.ending(".txt")
         pairs = pair(folder, folder.images, texts)

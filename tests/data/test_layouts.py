@@ -109,6 +109,7 @@ WITH_SPLITS = {
         "obj.data": "train = train.txt\rvalid=data/test.txt\r",
     },
     "yolo lists of images that were added later": DARKNET | {"train.txt": "old/a.PNG", "val.txt": "old/b.PNG"},
+    "yolo with a list for train alone": BY_SPLIT | {"train/train.txt": "images/a.jpg", "classes.txt": "cat"},
     "voc loose lists one folder down": inside("archive", DEVKIT | {"train.txt": "a", "val.txt": "b"}),
     **{
         f"voc in a folder called {wrapper}": inside(f"{wrapper}/set_train", {"a.jpg": ..., "a.xml": XML})
@@ -123,7 +124,8 @@ WITHOUT_SPLITS = {
         **inside("labels", {"1a2b3c4d-a.txt": ROW, "00ff00ff__b.txt": ROW}),
         "classes.txt": "cat",
     },
-    "yolo with somebody's notes": DARKNET | {"blurred_train_images.txt": "obj/a.jpg"},
+    "yolo with somebody's notes": DARKNET
+    | {"blurred_train_images.txt": "obj/a.jpg", "notes/test run.txt": b"\xe9t\xe9"},
     "yolo with ultralytics' output": DARKNET
     | inside("runs/detect", {"train/batch.jpg": ..., "predict/a.jpg": ..., "predict/labels/a.txt": ROW * 2}),
     "voc with captions": DEVKIT | {"JPEGImages/a.txt": "1 cat", "JPEGImages/b.txt": "A cat."},
