@@ -98,16 +98,16 @@ def _stills(trial: Trial, count: int, width: int, height: int) -> Iterator[Row]:
     network = _network_ms(trial, detector, min(count, detector.batch_size))
     floor = count * (network + trial.median(partial(cv2.imread, first)) / cores)
     encoding = count * trial.median(partial(cv2.imencode, ".jpg", cv2.imread(first))) / cores
-    yield Row(f"{what}, Python", once(lambda: detector(paths)), "decoder and network", floor)
+    yield Row(f"{what}, Python", trial.steady(lambda: detector(paths)), "decoder and network", floor)
     yield from _commands(trial, what, ["detect", paths[0].parent], floor, floor + encoding)
 
 
 def _commands(trial: Trial, what: str, words: list[object], floor: float, with_output: float = 0) -> Iterator[Row]:
-    imports = once(import_torch)
-    ms = once(partial(trial.command, *words, "--json"))
+    imports = trial.steady(import_torch)
+    ms = trial.steady(partial(trial.command, *words, "--json"))
     yield Row(f"{what}, command", ms, "import, decoder and network", imports + floor)
     if with_output:
-        ms = once(partial(trial.command, *words, "--out", trial.scratch / "drawn"))
+        ms = trial.steady(partial(trial.command, *words, "--out", trial.scratch / "drawn"))
         yield Row(f"{what}, command with --out", ms, "those and the encoder", imports + with_output)
 
 

@@ -1,5 +1,6 @@
 """What every case is given, and what it gives back."""
 
+import statistics
 import subprocess
 import sys
 import time
@@ -45,6 +46,11 @@ class Trial:
     def median(self, task: Callable[[], object]) -> float:
         """For a floor, which is short and is multiplied up."""
         return median_ms({"": task}, self.hardware.device, self.seconds / 5)[""]
+
+    def steady(self, task: Callable[[], object]) -> float:
+        """The time of a long task, or the median of three if it takes less than `seconds`."""
+        first = once(task)
+        return first if first > 1000 * self.seconds else statistics.median([first, once(task), once(task)])
 
     def command(self, *words: object) -> None:
         """Run an m2det command that takes a device, as a user would."""
