@@ -4,6 +4,7 @@ Ultralytics and DETR join in where `ultralytics` and `transformers` are installe
 give it an environment that you throw away.
 """
 
+import itertools
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib.util import find_spec
@@ -13,6 +14,7 @@ import torch
 import tyro
 from benchmarks.detr import Detr
 from benchmarks.peers import peers
+from matplotlib.ticker import LogLocator, NullLocator
 
 from m2det import Detector
 from m2det.cli.main import plainly
@@ -82,14 +84,17 @@ def _plot(ms: Mapping[str, float], ap: Mapping[str, float]) -> str:
     """A dot for each detector with trained weights, and a line at the time of each without."""
     with plotting(6.4, 4.2) as drawing:
         axes = drawing.axes
-        for name, time in ms.items():
+        sides = itertools.cycle([-11, 3])  # so that the names of two near lines do not meet
+        for name in sorted(ms, key=ms.__getitem__):
+            time = ms[name]
             if name in ap:
                 axes.plot(time, ap[name], "o")
                 axes.annotate(name, (time, ap[name]), (0, 7), textcoords="offset points", ha="center")
             else:
                 axes.axvline(time, color=INK, linewidth=0.6, linestyle=":")
-                axes.annotate(name, (time, 0), (2, 4), textcoords="offset points", rotation=90)
+                axes.annotate(name, (time, 0), (next(sides), 4), textcoords="offset points", rotation=90)
         axes.set(xlabel="milliseconds an image", ylabel="AP", xscale="log", ylim=(0, 1.15 * max(ap.values())))
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator())
         axes.xaxis.set_major_formatter("{x:g}")
         axes.margins(x=0.1)
     return str(drawing.svg)

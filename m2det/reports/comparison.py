@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+import numpy as np
+
 from m2det.reports.plots import plotting
 
 
@@ -34,10 +36,13 @@ def plot(entries: Sequence[Entry]) -> str:
     """In SVG: a dot at each network's mean, on a line from its worst seed to its best."""
     with plotting(6.4, 4.2) as drawing:
         axes = drawing.axes
+        width, height = max(each.ms for each in entries), np.ptp([ap for each in entries for ap in each.ap])
         for each in entries:
             (dot,) = axes.plot(each.ms, fmean(each.ap), "o")
             axes.vlines(each.ms, min(each.ap), max(each.ap), color=dot.get_color(), linewidth=1)
-            axes.annotate(each.name, (each.ms, fmean(each.ap)), (6, 3), textcoords="offset points")
+            in_line = (other for other in entries if abs(fmean(other.ap) - fmean(each.ap)) <= height / 20)
+            shift, end = (-6, "right") if any(0 < other.ms - each.ms < width / 5 for other in in_line) else (6, "left")
+            axes.annotate(each.name, (each.ms, fmean(each.ap)), (shift, 3), textcoords="offset points", ha=end)
         axes.margins(y=0.1)
-        axes.set(xlabel="milliseconds an image", ylabel="AP", xlim=(0, 1.25 * max(each.ms for each in entries)))
+        axes.set(xlabel="milliseconds an image", ylabel="AP", xlim=(0, 1.3 * width))
     return str(drawing.svg)
