@@ -10,6 +10,7 @@ import types
 from contextlib import contextmanager
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -40,7 +41,8 @@ def room_for(size):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
-        yield
+        with mock.patch.object(sys, "dont_write_bytecode", new=True):
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
@@ -56,13 +58,15 @@ def room_for(size):
     ],
 )
 def test_a_full_disk_is_named_and_leaves_nothing_in_the_way(capsys, words, room):
-    arguments = [*words.split(), "--out", "out", *["--weights", "m.safetensors"] * words.startswith("detect")]
+    arguments = [*words.split(), *["--weights", "m.safetensors"] * words.startswith("detect"), "--out"]
+    assert main([*arguments, "first"]) == 0  # or the limit would also cut the caches that imports write
+    capsys.readouterr()
     with room_for(room):
-        status = main(arguments)
+        status = main([*arguments, "out"])
     out, error = capsys.readouterr()
     assert (status, out) == (2, "") and error.startswith("m2det: out/") and "make room" in error
     assert not list(Path("out").iterdir())
-    assert main(arguments) == 0
+    assert main([*arguments, "out"]) == 0
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
