@@ -24,8 +24,9 @@ def listed_splits(folder: Folder) -> dict[str | None, list[str]]:
     if len(lists) == 1 and not any(stem(path) in roles or split_exactly(stem(path)) for path in lists.values()):
         return {}  # alone, `blurred_train_images.txt` is only somebody's notes
     images: dict[str | None, list[str]] = defaultdict(list)
+    resolver = Resolver(str(folder.root))
     for (_, split), path in lists.items():
-        images[split] += images_in(folder, Resolver(str(folder.root)), path)
+        images[split] += images_in(folder, resolver, path)
     return {split: list(dict.fromkeys(found)) for split, found in images.items() if found} if images["train"] else {}
 
 

@@ -31,7 +31,7 @@ def pair(folder: Folder, images: list[str], labels: list[str]) -> dict[str, str]
     settled = set(map(parent, taken))
     for namesakes, its_labels in spare.values():
         pairs |= (found := _pair_namesakes(folder, namesakes, its_labels))
-        for label in sorted(set(its_labels) - set(found.values()))[:1]:
+        if label := min(set(its_labels) - set(found.values()), default=""):
             rivals = [image for image in namesakes if image not in found and _may_pair(folder, image, label)]
             if len(rivals) > 1 and parent(label) not in settled:
                 raise ambiguity(folder, label, rivals)

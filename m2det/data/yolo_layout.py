@@ -71,8 +71,9 @@ def read(folder: Folder, config: str | None) -> Layout:
     names = _configured_names(folder, config, settings) if config else []
     images = _configured_images(folder, config, settings) if config else {}
     if images:
-        texts = _texts_near(_joined(images))
-        pairs = pair(folder, _joined(images), texts)
+        everything = _joined(images)
+        texts = _texts_near(everything)
+        pairs = pair(folder, everything, texts)
     elif images := listed_splits(folder):
         listed, with_lists = dict.fromkeys(_joined(images)), {None, *images}
         texts = list(dict.fromkeys([*folder.ending(".txt"), *_texts_near([*listed])]))

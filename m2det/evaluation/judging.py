@@ -30,8 +30,7 @@ def judge(split: Split, found: Sequence[Detections], indices: Sequence[int] | No
     places = {image["id"]: place for place, image in enumerate(truth["images"])}
     seen = np.array([places[each] for each in split.image_ids.tolist()])
     if indices is not None and len(indices) < len(split):
-        seen = seen[indices]
-        objects = objects[np.isin(objects.images, seen)]
-    guesses = to_guesses(split, found)
+        objects = objects[np.isin(objects.images, seen[indices])]
+    guesses = to_guesses(split, found, indices)
     guesses = replace(guesses, images=seen[guesses.images])
     return Verdict(accumulate(truth, objects, guesses, fast=True).figures(), sweep(match(objects, guesses)).best())

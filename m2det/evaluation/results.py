@@ -23,10 +23,10 @@ def match_classes(given: Sequence[str], wanted: Sequence[str]) -> NDArray[np.int
     return np.array([exact.get(name, close.get(plain(name), -1)) for name in given], np.int64)
 
 
-def to_guesses(split: Split, found: Sequence[Detections]) -> Guesses:
-    """Each image's detections, rounded as they are written, less those of a class that `split` lacks."""
+def to_guesses(split: Split, found: Sequence[Detections], indices: Sequence[int] | None = None) -> Guesses:
+    """The detections of the images at `indices`, by default all: rounded as written, less classes that it lacks."""
     to_split = cache(lambda classes: match_classes(classes, split.classes))
-    images = np.repeat(np.arange(len(found)), [len(each) for each in found])
+    images = np.repeat(np.arange(len(split.image_ids)) if indices is None else indices, [len(each) for each in found])
     labels = np.concatenate([to_split(tuple(each.classes))[each.labels] for each in found])
     boxes = np.concatenate([each.boxes for each in found], dtype=np.float64)
     boxes[:, 2:] -= boxes[:, :2]
